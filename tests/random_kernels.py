@@ -192,7 +192,7 @@ int run(const std::vector<Launch>& launches) {
 
 DEVICE_OPENING = """\
 [[maybe_unused]] __shared__ u64 exchange[256];
-const u32 size = blockDim.x * blockDim.y * blockDim.z, total = size * gridDim.x;
+[[maybe_unused]] const u32 size = blockDim.x * blockDim.y * blockDim.z, total = size * gridDim.x;
 const u32 block = blockIdx.x;
 const u32 rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
 const u32 id = block * size + rank;
