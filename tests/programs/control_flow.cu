@@ -226,9 +226,8 @@ __global__ void walk_lists(const Node* nodes, int* out) {
 
 TEST(finished_lanes_do_not_follow_null) {
   Buffer<Node> nodes(count);
-  const auto host = tabulate<Node>(count, [&](int i) {
-    return Node{i % 23 ? nodes + (i - 1) : nullptr, i};
-  });
+  const auto host =
+      tabulate<Node>(count, [&](int i) { return Node{i % 23 ? nodes + (i - 1) : nullptr, i}; });
   CHECK_OK(cudaMemcpy(nodes, host.data(), nodes.bytes(), cudaMemcpyHostToDevice));
   Buffer<int> out(count);
   walk_lists<<<count / 100, 100>>>(nodes, out);

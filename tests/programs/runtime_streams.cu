@@ -65,8 +65,7 @@ class Gate {
 
 // Keeps a stream busy for long enough that work which fails to wait for it overtakes it.
 static void delay(cudaStream_t stream) {
-  CHECK_OK(cudaLaunchHostFunc(
-      stream, [](void*) { std::this_thread::sleep_for(20ms); }, nullptr));
+  CHECK_OK(cudaLaunchHostFunc(stream, [](void*) { std::this_thread::sleep_for(20ms); }, nullptr));
 }
 
 TEST(work_in_a_stream_is_ordered) {

@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.28)
+project(cuvee VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LINKER_TYPE LLD)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH "$ORIGIN/../lib")  # So that a bundle finds the libraries packed with it.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+
+include(cmake/llvm.cmake)
+include(cmake/resources.cmake)
+find_package(TBB REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/(cli|device/cpu/builtins)/")
+add_library(libcuvee SHARED ${sources})
+set_target_properties(libcuvee PROPERTIES OUTPUT_NAME cuvee)
+target_include_directories(libcuvee PUBLIC src include)
+target_include_directories(libcuvee SYSTEM PUBLIC ${cuda_root}/include)
+target_compile_definitions(libcuvee PUBLIC CUVEE_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(libcuvee PRIVATE
+  <llvm/IR/IRBuilder.h> <llvm/IR/InstIterator.h> <llvm/IR/IntrinsicsNVPTX.h> <llvm/IR/Module.h>
+  <llvm/IR/PassManager.h> <llvm/IR/PatternMatch.h> <llvm/Analysis/LoopInfo.h> <format> <map> <mutex>)
+target_link_libraries(libcuvee PRIVATE static_llvm TBB::tbb)
+# LLVM stays hidden: PyTorch, Triton and Numba bring their own into the same process.
+target_link_options(libcuvee PRIVATE
+  LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic LINKER:-z,defs)
+add_dependencies(libcuvee cpu_builtins)
+
+add_executable(cuvee src/cli/main.cpp)
+target_link_libraries(cuvee PRIVATE libcuvee)

@@ -1,0 +1,33 @@
+# Lays out share/cuvee, which holds all that the library reads at run time (see
+# src/support/resources.hpp). Most of it is links into the environment; a bundle follows them.
+set(resources ${PROJECT_BINARY_DIR}/share/cuvee)
+set(cuda_root ${environment}/targets/x86_64-linux)
+file(GLOB cxx_headers ${environment}/lib/gcc/x86_64-conda-linux-gnu/*/include/c++)
+file(MAKE_DIRECTORY ${resources}/include ${resources}/lib)
+
+function(link_resource name target)
+  file(CREATE_LINK ${target} ${resources}/${name} SYMBOLIC)
+endfunction()
+
+link_resource(include/cuvee ${PROJECT_SOURCE_DIR}/include)
+link_resource(include/cuda ${cuda_root}/include)
+link_resource(include/clang ${environment}/lib/clang/22/include)
+link_resource(include/c++ ${cxx_headers})
+link_resource(include/c ${environment}/x86_64-conda-linux-gnu/sysroot/usr/include)
+link_resource(lib/libdevice.bc ${environment}/nvvm/libdevice/libdevice.10.bc)
+link_resource(lib/libcudart.so.13 ${cuda_root}/lib/libcudart.so.13)
+link_resource(lib/libomp.so ${environment}/lib/libomp.so)
+
+# The CPU device's versions of GPU instructions, as bitcode to inline into kernels.
+file(GLOB builtins CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/device/cpu/builtins/*.cpp)
+foreach(source ${builtins})
+  cmake_path(GET source STEM name)
+  set(bitcode ${PROJECT_BINARY_DIR}/builtins-${name}.bc)
+  add_custom_command(OUTPUT ${bitcode} DEPENDS ${source} DEPFILE ${bitcode}.d
+    COMMAND ${CMAKE_CXX_COMPILER} @${PROJECT_SOURCE_DIR}/src/device/cpu/builtins/compile_flags.txt
+      -MD -MF ${bitcode}.d -emit-llvm -c ${source} -o ${bitcode})
+  list(APPEND builtin_bitcode ${bitcode})
+endforeach()
+add_custom_command(OUTPUT ${resources}/lib/cpu_builtins.bc DEPENDS ${builtin_bitcode}
+  COMMAND ${environment}/bin/llvm-link ${builtin_bitcode} -o ${resources}/lib/cpu_builtins.bc)
+add_custom_target(cpu_builtins DEPENDS ${resources}/lib/cpu_builtins.bc)

@@ -1,0 +1,9 @@
+# What tests, lint and benchmarks need on top of environment.yml.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytest=9
+  - pytest-xdist=3
+  - ruff=0.16
+  - mypy=1

@@ -1,0 +1,64 @@
+#include <cstdio>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "interpreter/commands.hpp"
+
+namespace {
+
+constexpr const char* usage = R"(usage: cuvee COMMAND
+
+  run [FLAGS] FILE... [-- ARGS]         compile .cu, .cpp and .c files, and run main
+  show ptx|asm|ir [FLAGS] FILE KERNEL   print what the compiler makes of a kernel
+  info                                  list the devices, toolkit and cache in use
+
+flags:
+  --device auto|gpu|cpu   where kernels run; auto is the GPU if there is one
+  -I -D -U -L -l -O -std -arch -rdc --use_fast_math -Xcompiler   as for nvcc
+
+environment:
+  CUVEE_DEVICE      the default for --device
+  CUVEE_THREADS     how many threads the CPU device uses
+  CUVEE_CACHE_DIR   where compiled code is kept
+)";
+
+int dispatch(const std::vector<std::string>& words) {
+  // --device may also come before the command.
+  std::vector<std::string> rest = words;
+  const size_t position = rest.empty() || !rest[0].starts_with("--device") ? 0
+                          : rest[0] == "--device"                          ? 2
+                                                                           : 1;
+  const std::string command = position < rest.size() ? rest[position] : "";
+  if (position < rest.size()) rest.erase(rest.begin() + std::ptrdiff_t(position));
+
+  if (command == "--help" || command == "-h" || command == "help" ||
+      rest == std::vector<std::string>{"--help"}) {
+    std::fputs(usage, stdout);
+  } else if (command == "--version") {
+    std::puts("cuvee " CUVEE_VERSION);
+  } else if (command == "run") {
+    cuvee::run_command(rest);
+  } else if (command == "show") {
+    std::fputs(cuvee::show_command(rest).c_str(), stdout);
+  } else if (command == "info") {
+    std::fputs(cuvee::info_command(rest).c_str(), stdout);
+  } else {
+    if (!command.empty())
+      std::fprintf(stderr, "cuvee: error: unknown command '%s'\n", command.c_str());
+    std::fputs(usage, stderr);
+    return 2;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  try {
+    return dispatch({words + 1, words + count});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "cuvee: error: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,171 @@
+// Copies and fills. Each is a box of rows, of which the flat ones have one.
+#include <llvm/Support/MathExtras.h>
+
+#include <cstring>
+
+#include "device/cpu/api/api.hpp"
+#include "device/cpu/api/memory.hpp"
+#include "device/cpu/api/scheduler.hpp"
+#include "device/cpu/executor.hpp"
+
+namespace cuvee::cpu {
+namespace {
+
+/// One side of a copy.
+struct Box {
+  Box(const void* start, size_t pitch, size_t rows_per_slice = 0)
+      : start(static_cast<char*>(const_cast<void*>(start))),
+        pitch(pitch),
+        slice(pitch * rows_per_slice) {}
+
+  Box(const cudaPitchedPtr& memory, cudaPos position)
+      : Box(memory.ptr, memory.pitch, memory.ysize) {
+    start += position.x + position.y * pitch + position.z * slice;
+  }
+
+  char* row(size_t y, size_t z) const { return start + y * pitch + z * slice; }
+
+  /// Checks the box against its allocation, and returns whether it is in pageable memory.
+  bool check(cudaExtent extent, bool must_be_on_device) const {
+    require(start != nullptr);
+    require(extent.width <= pitch || (extent.height == 1 && extent.depth == 1),
+            cudaErrorInvalidPitchValue);
+    const size_t span = llvm::SaturatingMultiplyAdd(
+        extent.depth - 1, slice,
+        llvm::SaturatingMultiplyAdd(extent.height - 1, pitch, extent.width));
+    const bool pageable = memory_type_of(start, span) == cudaMemoryTypeUnregistered;
+    require(!pageable || !must_be_on_device);
+    return pageable;
+  }
+
+  char* start;
+  size_t pitch;
+  size_t slice;
+};
+
+/// Where and how a call is to be ordered.
+struct Order {
+  cudaStream_t stream = nullptr;
+  bool waits = true;
+};
+
+Order in(cudaStream_t stream) { return {stream, false}; }
+cudaExtent flat(size_t size) { return {size, 1, 1}; }
+bool is_empty(cudaExtent extent) {
+  return extent.width == 0 || extent.height == 0 || extent.depth == 0;
+}
+
+template <class Piece>
+Ticket submit_rows(cudaStream_t stream, cudaExtent extent, Piece piece) {
+  return submit(stream, [=] {
+    for (size_t z = 0; z < extent.depth && sticky_error == cudaSuccess; ++z) {
+      for (size_t y = 0; y < extent.height; ++y) piece(y, z);
+    }
+  });
+}
+
+void copy(Box target, Box source, cudaExtent extent, cudaMemcpyKind kind, Order order = {}) {
+  require(unsigned(kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+  if (is_empty(extent)) return;
+  const bool between_devices = kind == cudaMemcpyDeviceToDevice;
+  const bool to_pageable = target.check(extent, between_devices || kind == cudaMemcpyHostToDevice);
+  const bool from_pageable =
+      source.check(extent, between_devices || kind == cudaMemcpyDeviceToHost);
+  const Ticket ticket = submit_rows(order.stream, extent, [=](size_t y, size_t z) {
+    char* to = target.row(y, z);
+    const char* from = source.row(y, z);
+    if (size_t(std::abs(to - from)) < extent.width) {
+      std::memmove(to, from, extent.width);
+      return;
+    }
+    for_byte_ranges(extent.width, [&](size_t offset, size_t size) {
+      std::memcpy(to + offset, from + offset, size);
+    });
+  });
+  // The program may reuse pageable memory as soon as the call returns.
+  if ((order.waits && !between_devices) || to_pageable || from_pageable) wait_for(ticket);
+}
+
+void copy_flat(void* target, const void* source, size_t size, cudaMemcpyKind kind,
+               Order order = {}) {
+  copy({target, size}, {source, size}, flat(size), kind, order);
+}
+
+void copy_rows(void* target, size_t target_pitch, const void* source, size_t source_pitch,
+               size_t width, size_t height, cudaMemcpyKind kind, Order order = {}) {
+  require(width <= target_pitch && width <= source_pitch, cudaErrorInvalidPitchValue);
+  copy({target, target_pitch}, {source, source_pitch}, {width, height, 1}, kind, order);
+}
+
+void copy_box(const cudaMemcpy3DParms* request, Order order = {}) {
+  require(request && !request->srcArray && !request->dstArray);
+  copy({request->dstPtr, request->dstPos}, {request->srcPtr, request->srcPos}, request->extent,
+       request->kind, order);
+}
+
+void copy_between(void* target, int target_device, const void* source, int source_device,
+                  size_t size, Order order = {}) {
+  require_device(target_device);
+  require_device(source_device);
+  copy_flat(target, source, size, cudaMemcpyDeviceToDevice, order);
+}
+
+void fill(Box target, int value, cudaExtent extent, Order order = {}) {
+  if (is_empty(extent)) return;
+  require(extent.width <= target.pitch || extent.height == 1);
+  target.check(extent, true);
+  const Ticket ticket = submit_rows(order.stream, extent, [=](size_t y, size_t z) {
+    for_byte_ranges(extent.width, [&](size_t offset, size_t size) {
+      std::memset(target.row(y, z) + offset, value, size);
+    });
+  });
+  if (order.waits && memory_type_of(target.start, 0) != cudaMemoryTypeDevice) wait_for(ticket);
+}
+
+}  // namespace
+
+void add_copy_functions(Functions& functions) {
+  CUVEE_DEFINE(cudaMemcpy, [](auto... arguments) { copy_flat(arguments...); });
+  CUVEE_DEFINE(cudaMemcpy2D, [](auto... arguments) { copy_rows(arguments...); });
+  CUVEE_DEFINE(cudaMemcpy3D, [](auto* request) { copy_box(request); });
+  CUVEE_DEFINE(cudaMemcpyPeer, [](auto... arguments) { copy_between(arguments...); });
+  CUVEE_DEFINE(cudaMemcpyAsync,
+               [](void* target, const void* source, size_t size, auto kind, auto stream) {
+                 copy_flat(target, source, size, kind, in(stream));
+               });
+  CUVEE_DEFINE(cudaMemcpy2DAsync, [](void* target, size_t target_pitch, const void* source,
+                                     size_t source_pitch, size_t width, size_t height, auto kind,
+                                     auto stream) {
+    copy_rows(target, target_pitch, source, source_pitch, width, height, kind, in(stream));
+  });
+  CUVEE_DEFINE(cudaMemcpy3DAsync,
+               [](auto* request, auto stream) { copy_box(request, in(stream)); });
+  CUVEE_DEFINE(cudaMemcpyPeerAsync, [](void* target, int target_device, const void* source,
+                                       int source_device, size_t size, auto stream) {
+    copy_between(target, target_device, source, source_device, size, in(stream));
+  });
+
+  CUVEE_DEFINE(cudaMemset, [](void* target, int value, size_t size) {
+    fill({target, size}, value, flat(size));
+  });
+  CUVEE_DEFINE(cudaMemsetAsync, [](void* target, int value, size_t size, auto stream) {
+    fill({target, size}, value, flat(size), in(stream));
+  });
+  CUVEE_DEFINE(cudaMemset2D,
+               [](void* target, size_t pitch, int value, size_t width, size_t height) {
+                 fill({target, pitch}, value, {width, height, 1});
+               });
+  CUVEE_DEFINE(cudaMemset2DAsync,
+               [](void* target, size_t pitch, int value, size_t width, size_t height, auto stream) {
+                 fill({target, pitch}, value, {width, height, 1}, in(stream));
+               });
+  CUVEE_DEFINE(cudaMemset3D, [](cudaPitchedPtr target, int value, cudaExtent extent) {
+    fill({target, {}}, value, extent);
+  });
+  CUVEE_DEFINE(cudaMemset3DAsync,
+               [](cudaPitchedPtr target, int value, cudaExtent extent, auto stream) {
+                 fill({target, {}}, value, extent, in(stream));
+               });
+}
+
+}  // namespace cuvee::cpu

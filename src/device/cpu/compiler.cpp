@@ -1,0 +1,167 @@
+// The CPU back end's passes, in order.
+#include "device/cpu/compiler.hpp"
+
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include "device/cpu/legalise.hpp"
+#include "device/cpu/lower_operations.hpp"
+#include "device/cpu/lower_state.hpp"
+#include "device/cpu/primitives.hpp"
+#include "device/cpu/simd/barriers.hpp"
+#include "device/cpu/simd/lanes.hpp"
+#include "device/cpu/simd/locals.hpp"
+#include "device/cpu/simd/lockstep.hpp"
+#include "device/cpu/simd/normalise.hpp"
+#include "device/cpu/simd/vectorise.hpp"
+#include "kernel/library.hpp"
+#include "kernel/prepare.hpp"
+#include "support/trace.hpp"
+
+namespace cuvee::cpu {
+namespace {
+
+/// Lanes follow the rows of the block where they can, since that is how memory is laid out.
+Layout choose_layout(llvm::Module& module, const kernel::Facts& facts, const Processor& processor) {
+  if (!facts.knows_block()) return {warp_size, facts.whole_rows != 0};
+  const unsigned row = facts.block[0];
+  const bool one_row = row == facts.thread_count();
+  if (depends_on_warps(module)) return {warp_size, one_row || row % warp_size == 0};
+  // Two registers a value hide latency without running out of them.
+  const unsigned widest = std::max(8U, processor.vector_bits / 16);
+  if (row < 8 && !one_row) return {widest, false};
+  return {std::clamp<unsigned>(llvm::PowerOf2Ceil(row), 8, widest), true};
+}
+
+std::vector<llvm::Function*> definitions_in(llvm::Module& module) {
+  std::vector<llvm::Function*> functions;
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration()) functions.push_back(&function);
+  }
+  return functions;
+}
+
+/// Returns nothing, and says why in `obstacle`, if the kernel cannot run in lockstep.
+std::optional<Plan> build_lockstep(llvm::Module& module, const kernel::Facts& facts,
+                                   const Processor& processor, const char*& obstacle) {
+  obstacle = obstacle_to_lockstep(module, kernel::kernel_of(module));
+  if (obstacle) return std::nullopt;
+  const Layout layout = choose_layout(module, facts, processor);
+  llvm::Function& kernel = lower_state(module, facts, layout);
+  normalise(module);
+
+  uint64_t local_bytes = 0;
+  llvm::Function* vector_kernel = nullptr;
+  for (llvm::Function* function : definitions_in(module)) {
+    const bool is_kernel = function == &kernel;
+    const uint64_t bytes =
+        place_locals(*function, is_kernel ? kernel.getArg(frame_parameter) : nullptr, layout.lanes);
+    Structure structure(*function);
+    const Shapes shapes(*function, structure, layout.lanes, facts.small_memory,
+                        is_kernel ? function->arg_size() : size_t{state_parameters});
+    obstacle = obstacle_to_lockstep(structure);
+    if (obstacle) return std::nullopt;
+    llvm::Function& vector = vectorise(*function, is_kernel, structure, shapes, processor);
+    if (is_kernel) std::tie(vector_kernel, local_bytes) = std::pair(&vector, bytes);
+  }
+  kernel.eraseFromParent();
+  run_passes(module, "globaldce,function(unreachableblockelim,mem2reg,adce)");
+  return Plan{layout.lanes, build_block_entry(*vector_kernel, local_bytes, facts, layout)};
+}
+
+/// Polling must let other threads run. So must volatile shared memory, whose users expect a warp's
+/// threads to take each step together.
+bool add_yields(llvm::Function& function) {
+  llvm::IRBuilder<> builder(function.getContext());
+  const llvm::LoopInfo loops{llvm::DominatorTree(function)};
+  bool waits = false;
+  for (const llvm::Loop* loop : loops.getLoopsInPreorder()) {
+    if (!polls_memory(*loop)) continue;
+    waits = true;
+    builder.SetInsertPoint(
+        llvm::SplitEdge(loop->getLoopLatch(), loop->getHeader())->getTerminator());
+    call_external(builder, primitive::wait, builder.getVoidTy());
+  }
+  for (llvm::Instruction* access : collect(function)) {
+    const llvm::Value* address = llvm::getLoadStorePointerOperand(access);
+    if (!address || !access->isVolatile() || !is_block_private(address)) continue;
+    builder.SetInsertPoint(access->getNextNode());
+    call_external(builder, primitive::yield, builder.getVoidTy());
+  }
+  return waits;
+}
+
+Plan build_fibers(llvm::Module& module, const kernel::Facts& facts) {
+  llvm::Function& kernel = lower_state(module, facts, Layout());
+  kernel.setLinkage(llvm::GlobalValue::InternalLinkage);
+  llvm::Function& entry = declare_entry(module);
+  llvm::IRBuilder<> builder(llvm::BasicBlock::Create(module.getContext(), "", &entry));
+  builder.CreateCall(&kernel, {entry.getArg(1), entry.getArg(2), entry.getArg(4), entry.getArg(0),
+                               entry.getArg(3)});
+  builder.CreateRetVoid();
+
+  kernel::make_reducible(module);
+  run_passes(module, "function(loop-simplify)");
+  Plan plan;
+  for (llvm::Function* function : definitions_in(module)) plan.waits |= add_yields(*function);
+  for (const llvm::AllocaInst* local : collect<llvm::AllocaInst>(module)) {
+    plan.frame_bytes +=
+        local->getAllocationSize(module.getDataLayout()).value_or(llvm::TypeSize::getZero());
+  }
+  return plan;
+}
+
+void retarget(llvm::Module& module, llvm::TargetMachine& machine) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  for (llvm::Function& function : module) {
+    if (function.isIntrinsic()) continue;
+    function.setDoesNotThrow();
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+    function.addFnAttr("prefer-vector-width", "512");
+    function.addFnAttr("probe-stack", "inline-asm");  // So that no frame steps over a guard page.
+  }
+}
+
+}  // namespace
+
+std::string compile(llvm::Module& module, const kernel::Facts& facts, const Processor& processor,
+                    Stage stage) {
+  const std::string name = kernel::kernel_of(module).getName().str();
+  const Trace trace("compile for the CPU", name);
+  lower_operations(module);
+  llvm::StripDebugInfo(module);
+
+  std::unique_ptr<llvm::Module> result = llvm::CloneModule(module);
+  const char* obstacle = nullptr;
+  std::optional<Plan> plan = build_lockstep(*result, facts, processor, obstacle);
+  if (!plan) {
+    const Trace fibers("use fibers, since", obstacle);
+    result = llvm::CloneModule(module);
+    plan = build_fibers(*result, facts);
+  }
+  const auto machine = processor.target.machine(llvm::CodeGenOptLevel::Default);
+  retarget(*result, *machine);
+  legalise(*result, processor);
+  verify(*result);
+  run_passes(
+      *result,
+      "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,jump-threading,"
+      "simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce",
+      machine.get());
+
+  if (stage == Stage::ir) {
+    const std::string how = obstacle ? std::format("One thread at a time, since {}", obstacle)
+                                     : std::format("{} lanes in lockstep", plan->lanes);
+    return std::format("; {}.\n{}", how, to_text(*result));
+  }
+  const Trace emit("emit", name);
+  if (stage == Stage::assembly)
+    return emit_code(*result, *machine, llvm::CodeGenFileType::AssemblyFile);
+  return RecordWriter(*plan, emit_code(*result, *machine, llvm::CodeGenFileType::ObjectFile))
+      .bytes();
+}
+
+}  // namespace cuvee::cpu

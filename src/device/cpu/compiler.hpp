@@ -1,0 +1,13 @@
+#pragma once
+
+#include "device/cpu/processor.hpp"
+#include "device/device.hpp"
+
+namespace cuvee::cpu {
+
+/// Compiles a prepared and specialised kernel. The loadable form is a record of its `Plan` and its
+/// object file.
+std::string compile(llvm::Module& module, const kernel::Facts& facts, const Processor& processor,
+                    Stage stage);
+
+}  // namespace cuvee::cpu

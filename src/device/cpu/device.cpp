@@ -1,0 +1,89 @@
+#include "device/cpu/device.hpp"
+
+#include <dlfcn.h>
+
+#include <deque>
+
+#include "device/cpu/api/api.hpp"
+#include "device/cpu/compiler.hpp"
+#include "device/cpu/executor.hpp"
+#include "device/cpu/services.hpp"
+#include "support/error.hpp"
+#include "support/loader.hpp"
+#include "support/trace.hpp"
+
+namespace cuvee::cpu {
+namespace {
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice() {
+    worker_count();  // Reports a bad CUVEE_THREADS before the program starts.
+    add_device_functions(functions_);
+    add_launch_functions(functions_);
+    add_memory_functions(functions_);
+    add_copy_functions(functions_);
+    add_stream_functions(functions_);
+  }
+
+  bool is_gpu() const override { return false; }
+  int architecture() const override {
+    return device_properties().major * 10 + device_properties().minor;
+  }
+  std::string target() const override {
+    return processor_.target.processor + processor_.target.features;
+  }
+
+  std::string description() override {
+    return std::format("{}, {}-bit vectors, {} threads", processor_.target.processor,
+                       processor_.vector_bits, worker_count());
+  }
+
+  std::string compile(llvm::Module& module, const kernel::Facts& facts,
+                      Stage stage) const override {
+    return cpu::compile(module, facts, processor_, stage);
+  }
+
+  LoadedKernel load(std::string_view code, const kernel::Signature& signature,
+                    const std::vector<void*>& variables) override {
+    const Trace trace("load", signature.symbol);
+    Loader loader([&](llvm::StringRef name) {
+      if (name.consume_front(variable_prefix)) {
+        return variables[std::ranges::find(signature.variables, name.str()) -
+                         signature.variables.begin()];
+      }
+      // Beyond our services, LLVM may call memcpy and the like.
+      void* service = find_service(name);
+      return service ? service : dlsym(RTLD_DEFAULT, name.str().c_str());
+    });
+    RecordReader reader(code);
+    const auto plan = reader.value<Plan>();
+    loader.add_object(signature.symbol, reader.text());
+    const auto entry = reinterpret_cast<Entry>(loader.find(entry_name));
+    const int dynamic_shared =
+        int(device_properties().sharedMemPerBlock - signature.static_shared_bytes);
+    const std::scoped_lock lock(mutex_);
+    return {.handle = &kernels_.emplace_back(entry, plan, signature, std::max(dynamic_shared, 0))};
+  }
+
+  void* runtime_function(const std::string& name) override {
+    // These need no device, so NVIDIA's own will do.
+    if (name == "cudaGetErrorString" || name == "cudaGetErrorName" ||
+        name == "cudaCreateChannelDesc") {
+      return nvidia_runtime_function(name);
+    }
+    return functions_.lookup(name);
+  }
+
+ private:
+  const Processor processor_ = Processor::detect();
+  Functions functions_;
+  std::mutex mutex_;
+  std::deque<Kernel> kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_device() { return std::make_unique<CpuDevice>(); }
+
+}  // namespace cuvee::cpu

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "device/device.hpp"
+
+namespace cuvee::cpu {
+
+std::unique_ptr<Device> open_device();
+
+}  // namespace cuvee::cpu

@@ -1,0 +1,215 @@
+// Each worker has its own run of blocks, the same from launch to launch so that their data stay in
+// its cache, and helps with the others' when it is done.
+#include "device/cpu/executor.hpp"
+
+#include <llvm/Support/MathExtras.h>
+#include <tbb/global_control.h>
+#include <tbb/info.h>
+#include <tbb/parallel_for.h>
+#include <tbb/task_arena.h>
+
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+#include "device/cpu/fibers.hpp"
+#include "device/cpu/mapping.hpp"
+#include "support/per_thread.hpp"
+#include "support/settings.hpp"
+
+namespace cuvee::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr float seconds_worth_sharing = 8e-6F;
+constexpr uint64_t claims_per_worker = 64;
+constexpr size_t least_fiber_stack = size_t{128} << 10;
+constexpr size_t most_extra_threads = 1024;
+constexpr auto patience = std::chrono::milliseconds(2);
+
+tbb::task_arena& arena() {
+  static auto& instance = *[] {
+    // TBB would otherwise stop at the number of cores.
+    if (int(worker_count()) > tbb::info::default_concurrency()) {
+      static const auto* const limit =
+          new tbb::global_control(tbb::global_control::max_allowed_parallelism, worker_count());
+      static_cast<void>(limit);
+    }
+    return new tbb::task_arena(int(worker_count()));
+  }();
+  return instance;
+}
+
+struct Workspace {
+  Mapping shared{shared_window_bytes, true};
+  Mapping frames;
+  Mapping arguments;  // A copy that is aligned for any parameter.
+  BlockState state{};
+};
+
+void reserve(Mapping& mapping, size_t size) {
+  if (mapping.size() < size) mapping = Mapping(size, true);
+}
+
+class Grid {
+ public:
+  explicit Grid(const Launch& launch)
+      : launch_(launch),
+        kernel_(*launch.kernel),
+        blocks_(uint64_t{launch.state.grid_size[0]} * launch.state.grid_size[1] *
+                launch.state.grid_size[2]),
+        workers_(float(blocks_) * kernel_.seconds_per_block < seconds_worth_sharing
+                     ? 1
+                     : std::min<uint64_t>(blocks_, worker_count())),
+        // Blocks that wait for earlier ones need all to start in order.
+        shares_(kernel_.plan.waits ? 1 : workers_),
+        claim_(kernel_.plan.waits ? 1 : llvm::divideCeil(blocks_, workers_ * claims_per_worker)) {
+    const uint64_t each = llvm::divideCeil(blocks_, shares_.size());
+    for (size_t index = 0; index < shares_.size(); ++index) {
+      shares_[index].next = index * each;
+      shares_[index].end = std::min(blocks_, (index + 1) * each);
+    }
+  }
+
+  Fault run() {
+    const Clock::time_point start = Clock::now();
+    if (workers_ == 1) {
+      work(0);
+    } else {
+      arena().execute([&] {
+        tbb::parallel_for(
+            size_t{0}, workers_, [&](size_t worker) { work(worker); }, tbb::static_partitioner());
+      });
+    }
+    join_extra_threads();
+    const std::chrono::duration<float> elapsed = Clock::now() - start;
+    kernel_.seconds_per_block = elapsed.count() * float(workers_) / float(blocks_);
+    return fault_;
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<uint64_t> next;
+    uint64_t end;
+  };
+
+  void work(size_t worker) {
+    const Fault fault = run_guarded([&] {
+      auto& space = per_thread<Workspace>();
+      reserve(space.frames, kernel_.plan.lanes > 1 ? kernel_.plan.frame_bytes : 0);
+      reserve(space.arguments, launch_.arguments.size());
+      std::ranges::copy(launch_.arguments, space.arguments.data());
+      space.state = launch_.state;
+      space.state.multiprocessor = worker % worker_count();
+      for (size_t turn = 0; turn < shares_.size(); ++turn) {
+        Share& share = shares_[(worker + turn) % shares_.size()];
+        for (uint64_t first = 0; !failed_ && (first = share.next.fetch_add(claim_)) < share.end;) {
+          run_blocks(space, first, std::min(first + claim_, share.end));
+        }
+      }
+    });
+    if (fault.status != cudaSuccess && !failed_.exchange(true)) fault_ = fault;
+  }
+
+  void run_blocks(Workspace& space, uint64_t first, uint64_t end) {
+    const auto& size = space.state.grid_size;
+    auto& index = space.state.block_index;
+    index = {uint32_t(first % size[0]), uint32_t(first / size[0] % size[1]),
+             uint32_t(first / size[0] / size[1])};
+    for (uint64_t block = first; block < end; ++block) {
+      if (kernel_.plan.lanes > 1) {
+        enter(space, 0);
+      } else {
+        run_threads_singly(space);
+      }
+      for (size_t axis = 0; axis < 3 && ++index[axis] == size[axis]; ++axis) index[axis] = 0;
+    }
+  }
+
+  void enter(const Workspace& space, uint32_t thread) const {
+    kernel_.entry(space.arguments.data(), &space.state, space.shared.data(), space.frames.data(),
+                  thread);
+  }
+
+  void run_threads_singly(const Workspace& space) {
+    const auto& size = space.state.block_size;
+    // x86 frames are larger than a GPU's.
+    const size_t stack = least_fiber_stack + kernel_.plan.frame_bytes + 8 * launch_.stack_limit;
+    Clock::time_point deadline = Clock::now() + patience;
+    run_on_fibers(
+        size[0] * size[1] * size[2], stack, [&](uint32_t thread) { enter(space, thread); },
+        [&] {
+          if (failed_) abandon({});
+          if (Clock::now() < deadline) return;
+          start_another_block();
+          std::this_thread::yield();
+        });
+  }
+
+  /// A block that waits long may be waiting for one that has not begun, as at a grid's barrier.
+  void start_another_block() {
+    const std::scoped_lock lock(mutex_);
+    if (shares_[0].next >= blocks_ || extra_threads_.size() >= most_extra_threads) return;
+    if (shares_[0].next != next_at_last_stall_) {
+      next_at_last_stall_ = shares_[0].next;
+      stalled_since_ = Clock::now();
+    }
+    if (Clock::now() < stalled_since_ + patience) return;
+    stalled_since_ = Clock::now();
+    extra_threads_.emplace_back(
+        [this, worker = workers_ + extra_threads_.size()] { work(worker); });
+  }
+
+  void join_extra_threads() {
+    std::unique_lock lock(mutex_);
+    while (!extra_threads_.empty()) {
+      std::thread thread = std::move(extra_threads_.back());
+      extra_threads_.pop_back();
+      lock.unlock();
+      thread.join();
+      lock.lock();
+    }
+  }
+
+  const Launch& launch_;
+  const Kernel& kernel_;
+  const uint64_t blocks_;
+  const size_t workers_;
+  std::vector<Share> shares_;
+  const uint64_t claim_;
+  std::atomic<bool> failed_ = false;
+  Fault fault_;
+  std::mutex mutex_;
+  std::vector<std::thread> extra_threads_;
+  uint64_t next_at_last_stall_ = 0;
+  Clock::time_point stalled_since_;
+};
+
+}  // namespace
+
+unsigned worker_count() {
+  static const unsigned count = [] {
+    cpu_set_t cores;
+    sched_getaffinity(0, sizeof cores, &cores);
+    return numeric_setting("CUVEE_THREADS", CPU_COUNT(&cores), 4096);
+  }();
+  return count;
+}
+
+Fault run_grid(const Launch& launch) { return Grid(launch).run(); }
+
+void for_byte_ranges(size_t size, const std::function<void(size_t, size_t)>& work) {
+  constexpr size_t least_shared_bytes = 1 << 20;
+  if (size < least_shared_bytes) return work(0, size);
+  const size_t each = llvm::alignTo(llvm::divideCeil(size, worker_count()), 4096);
+  arena().execute([&] {
+    tbb::parallel_for(
+        size_t{0}, size, each, [&](size_t offset) { work(offset, std::min(each, size - offset)); },
+        tbb::static_partitioner());
+  });
+}
+
+const BlockState& current_block() { return per_thread<Workspace>().state; }
+
+}  // namespace cuvee::cpu

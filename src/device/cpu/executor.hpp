@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+
+#include "device/cpu/faults.hpp"
+#include "device/cpu/primitives.hpp"
+#include "kernel/signature.hpp"
+
+namespace cuvee::cpu {
+
+/// What a kernel's handle points to.
+struct Kernel {
+  Entry entry;
+  Plan plan;
+  kernel::Signature signature;
+  std::atomic<int> dynamic_shared_limit;
+  /// From the last launch, to tell whether the next is worth waking other threads for.
+  mutable std::atomic<float> seconds_per_block = 1;
+};
+
+struct Launch {
+  const Kernel* kernel;
+  BlockState state;
+  std::string arguments;  ///< Packed as the signature says.
+  size_t stack_limit;
+};
+
+/// How many threads run blocks.
+unsigned worker_count();
+
+/// Runs all blocks, and returns the first fault.
+Fault run_grid(const Launch& launch);
+
+/// Calls `work` for pieces of a range of bytes, in parallel if it is large.
+void for_byte_ranges(size_t size, const std::function<void(size_t offset, size_t size)>& work);
+
+/// The block that this thread is running.
+const BlockState& current_block();
+
+}  // namespace cuvee::cpu

@@ -1,0 +1,101 @@
+#include "device/cpu/faults.hpp"
+
+#include <xmmintrin.h>
+
+#include <array>
+#include <csignal>
+#include <mutex>
+
+#include "device/cpu/context.hpp"
+#include "device/device.hpp"
+#include "support/per_thread.hpp"
+
+namespace cuvee::cpu {
+namespace {
+
+constexpr size_t kernel_stack_bytes = size_t{256} << 20;
+constexpr size_t signal_stack_bytes = size_t{128} << 10;
+constexpr unsigned default_float_mode = 0x1f80;
+
+struct Guard {
+  llvm::function_ref<void()> body;
+  Context outside;
+  Context inside;
+  Fault fault;
+};
+
+thread_local Guard* active_guard = nullptr;
+std::array<struct sigaction, NSIG> previous_actions;
+
+void on_signal(int number, siginfo_t* info, void* context) {
+  if (active_guard) {
+    abandon(
+        {number == SIGILL ? cudaErrorIllegalInstruction : cudaErrorIllegalAddress, info->si_addr});
+  }
+  // The host's own crash: whoever was there before gets it.
+  const struct sigaction& previous = previous_actions[number];
+  if (previous.sa_flags & SA_SIGINFO) return previous.sa_sigaction(number, info, context);
+  sigaction(number, &previous, nullptr);
+  raise(number);
+}
+
+void install_handlers() {
+  struct sigaction action{};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;  // The handler does not return.
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL})
+    sigaction(number, &action, &previous_actions[number]);
+}
+
+/// The handler needs a stack of its own for when the kernel has used up its.
+struct Stacks {
+  Stacks() {
+    stack_t present{};
+    sigaltstack(nullptr, &present);
+    if (!(present.ss_flags & SS_DISABLE)) return;
+    for_signals = Mapping(signal_stack_bytes, true);
+    const stack_t ours = {.ss_sp = for_signals.data(), .ss_size = for_signals.size()};
+    sigaltstack(&ours, nullptr);
+  }
+  Stacks(const Stacks&) = delete;
+  Stacks& operator=(const Stacks&) = delete;
+  ~Stacks() {
+    const stack_t none = {.ss_flags = SS_DISABLE};
+    if (for_signals.size() != 0) sigaltstack(&none, nullptr);
+  }
+
+  Mapping for_kernels{kernel_stack_bytes, true};
+  Mapping for_signals;
+};
+
+}  // namespace
+
+void abandon(Fault fault) {
+  active_guard->fault = fault;
+  active_guard->inside.switch_to(active_guard->outside);
+  __builtin_unreachable();
+}
+
+Fault run_guarded(llvm::function_ref<void()> body) {
+  static std::once_flag once;
+  std::call_once(once, install_handlers);
+  Guard guard{.body = body};
+  guard.inside.prepare(per_thread<Stacks>().for_kernels, 0, [] {
+    Fault fault;
+    try {
+      active_guard->body();
+    } catch (const RuntimeFailure& failure) {
+      fault.status = failure.status;
+    }
+    abandon(fault);
+  });
+  const unsigned hosts_mode = _mm_getcsr();
+  _mm_setcsr(default_float_mode);
+  active_guard = &guard;
+  guard.outside.switch_to(guard.inside);
+  active_guard = nullptr;
+  _mm_setcsr(hosts_mode);
+  return guard.fault;
+}
+
+}  // namespace cuvee::cpu

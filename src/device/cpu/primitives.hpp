@@ -1,0 +1,76 @@
+// What generated code and the process that runs it agree on. See also builtins/primitives.hpp.
+#pragma once
+
+#include <llvm/ADT/StringRef.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace cuvee::cpu {
+
+inline constexpr unsigned warp_size = 32;
+inline constexpr unsigned most_threads_per_block = 1024;
+/// The start of shared memory is the system's, as on a GPU. Cooperative groups use it.
+inline constexpr size_t reserved_shared_bytes = 1024;
+inline constexpr size_t shared_window_bytes = size_t{256} << 10;
+
+/// The special registers that all threads of a block share.
+struct BlockState {
+  std::array<uint32_t, 3> block_index;
+  std::array<uint32_t, 3> block_size;
+  std::array<uint32_t, 3> grid_size;
+  uint32_t dynamic_shared_bytes;
+  uint32_t multiprocessor;
+  uint32_t multiprocessor_count;
+  /// The address of a cooperative launch's workspace: its upper half, and then its lower.
+  std::array<uint32_t, 2> workspace;
+};
+
+/// Runs a whole block, or under fibers the one thread numbered `thread`.
+using Entry = void (*)(const void* arguments, const BlockState* state, char* shared, char* frames,
+                       uint32_t thread);
+inline constexpr const char* entry_name = "cuvee.run";
+
+/// What running a compiled kernel takes.
+struct Plan {
+  uint64_t lanes = 1;        ///< Threads a vector. With 1, each thread runs on a fiber.
+  uint64_t frame_bytes = 0;  ///< For a whole block in lockstep, or for each thread under fibers.
+  uint64_t waits = 0;        ///< 1 if it polls memory, for other blocks or for the host.
+};
+
+namespace primitive {
+inline constexpr llvm::StringLiteral barrier = "cuvee_barrier";
+inline constexpr llvm::StringLiteral counted_barrier = "cuvee_counted_barrier";
+inline constexpr llvm::StringLiteral sync_warp = "cuvee_sync_warp";
+inline constexpr llvm::StringLiteral active_mask = "cuvee_active_mask";
+inline constexpr llvm::StringLiteral ballot = "cuvee_ballot";
+inline constexpr llvm::StringLiteral shuffle = "cuvee_shuffle";
+inline constexpr llvm::StringLiteral shared_memory = "cuvee_shared_memory";
+inline constexpr llvm::StringLiteral rsqrt = "cuvee_rsqrt";
+inline constexpr llvm::StringLiteral scale = "cuvee_scale";
+inline constexpr llvm::StringLiteral trap = "cuvee_trap";
+inline constexpr llvm::StringLiteral nanoseconds = "cuvee_nanoseconds";
+/// A thread's place in its vector.
+inline constexpr llvm::StringLiteral lane = "cuvee_lane";
+/// Under fibers: let the other threads run, and the same while polling in vain.
+inline constexpr llvm::StringLiteral yield = "cuvee_yield";
+inline constexpr llvm::StringLiteral wait = "cuvee_wait";
+
+inline bool is_barrier(llvm::StringRef name) { return name == barrier || name == counted_barrier; }
+
+/// Whether it waits for the lanes that its first argument names.
+inline bool is_warp_sync(llvm::StringRef name) {
+  return name == sync_warp || name == ballot || name == shuffle;
+}
+
+/// Whether it is pure, and exists for vectors as well, with a suffix.
+inline bool is_elementwise(llvm::StringRef name) {
+  return name.starts_with(rsqrt) || name.starts_with(scale);
+}
+}  // namespace primitive
+
+/// Device variables are undefined symbols with this prefix, so as not to clash with services.
+inline constexpr llvm::StringLiteral variable_prefix = "variable.";
+
+}  // namespace cuvee::cpu

@@ -1,0 +1,237 @@
+// Vector loads and stores. In order of preference: one contiguous access; a wider one with a
+// shuffle, for a member of an array of small structs; a contiguous one for the lanes that turn out
+// to fit it, with the rest done singly; a gather or scatter.
+#include <numeric>
+
+#include "device/cpu/simd/lanes.hpp"
+
+namespace cuvee::cpu {
+namespace {
+
+constexpr int64_t widest_spacing = 4;
+
+bool has_vector_form(const llvm::Type* type) {
+  return type->isPointerTy() ||
+         (!type->isVectorTy() &&
+          llvm::is_contained({8U, 16U, 32U, 64U}, type->getScalarSizeInBits()));
+}
+
+/// An address as `base + index * scale`, with a 32-bit index where possible. That halves the work.
+struct IndexedAddress {
+  IndexedAddress(Lanes& lanes, Value* original) {
+    llvm::IRBuilder<>& builder = lanes.builder;
+    Value* offset = builder.getInt64(0);
+    llvm::SmallVector<std::pair<Value*, int64_t>> terms;
+    Value* pointer = original;
+    for (; !lanes.shapes.of(pointer).is_uniform();
+         pointer = llvm::cast<llvm::User>(pointer)->getOperand(0)) {
+      if (llvm::isa<llvm::AddrSpaceCastInst>(pointer)) continue;
+      auto* step = llvm::dyn_cast<llvm::GetElementPtrInst>(pointer);
+      if (!step) return;
+      llvm::SmallMapVector<Value*, llvm::APInt, 4> indices;
+      llvm::APInt constant(64, 0);
+      step->collectOffset(step->getDataLayout(), 64, indices, constant);
+      offset = builder.CreateAdd(offset, builder.getInt(constant));
+      for (const auto& [term, factor] : indices) {
+        if (!lanes.shapes.of(term).is_uniform()) {
+          terms.emplace_back(term, factor.getSExtValue());
+          continue;
+        }
+        Value* wide = builder.CreateSExt(lanes.base(term), builder.getInt64Ty());
+        offset = builder.CreateAdd(offset, builder.CreateMul(wide, builder.getInt(factor)));
+      }
+    }
+    // With no allocation over 2 GiB, 32-bit terms that stay in bounds cannot overflow.
+    const auto is_narrow = [](const auto& term) {
+      return llvm::isa<llvm::SExtInst, llvm::ZExtInst>(term.first);
+    };
+    const bool fits = lanes.shapes.small_memory() && llvm::all_of(terms, is_narrow);
+    if (!fits && !is_block_private(original)) return;
+    scale = 8;
+    for (const auto& [term, factor] : terms) scale = std::gcd(scale, factor);
+    llvm::Type* words = lanes.widen(builder.getInt32Ty());
+    for (const auto& [term, factor] : terms) {
+      Value* part = builder.CreateMul(builder.CreateSExtOrTrunc(lanes.vector(term), words),
+                                      llvm::ConstantInt::get(words, factor / scale, true, true));
+      index = index ? builder.CreateAdd(index, part) : part;
+    }
+    base = builder.CreatePtrAdd(lanes.base(pointer), offset);
+  }
+
+  Value* base = nullptr;  // Null if the address does not have this form.
+  Value* index = nullptr;
+  int64_t scale = 1;
+};
+
+class Access {
+ public:
+  Access(Lanes& lanes, llvm::Instruction& original)
+      : lanes_(lanes),
+        builder_(lanes.builder),
+        original_(original),
+        address_(llvm::getLoadStorePointerOperand(&original)),
+        shape_(lanes.shapes.of(address_)),
+        element_(llvm::getLoadStoreType(&original)),
+        size_(int64_t(original.getDataLayout().getTypeStoreSize(element_))),
+        alignment_(std::min(llvm::getLoadStoreAlignment(&original), llvm::Align(size_))) {
+    if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&original))
+      stored_ = lanes.vector(store->getValueOperand());
+  }
+
+  /// Returns what was loaded.
+  Value* emit() {
+    if (shape_.is_uniform()) return store_last_lane();
+    if (shape_.has_base() && is_regular()) return emit_regular(lanes_.base(address_), lanes_.mask);
+    const IndexedAddress indexed(lanes_, address_);
+    Value* pointers = indexed.base ? element_at(indexed, indexed.index) : lanes_.vector(address_);
+    if (shape_.certainty == Shape::likely && (is_regular() || (shape_.stride == 0 && !stored_))) {
+      return emit_checked(indexed, pointers);
+    }
+    if (stored_)
+      return tag(builder_.CreateMaskedScatter(stored_, pointers, alignment_, lanes_.mask));
+    return tag(builder_.CreateMaskedGather(lanes_.widen(element_), pointers, alignment_,
+                                           lanes_.mask, zeros(lanes_.count)));
+  }
+
+ private:
+  int64_t spacing() const { return shape_.stride / size_; }
+
+  bool is_regular() const {
+    if (shape_.stride % size_ != 0) return false;
+    const bool cheap_gaps = !stored_ || lanes_.processor.has_avx512();
+    return std::abs(spacing()) == 1 || (spacing() > 1 && spacing() <= widest_spacing && cheap_gaps);
+  }
+
+  llvm::Constant* zeros(unsigned count) const {
+    return llvm::Constant::getNullValue(llvm::FixedVectorType::get(element_, count));
+  }
+
+  Value* tag(llvm::Instruction* access) const {
+    access->setAAMetadata(original_.getAAMetadata());
+    return access;
+  }
+
+  Value* element_at(const IndexedAddress& indexed, Value* index) {
+    return builder_.CreateGEP(builder_.getIntNTy(indexed.scale * 8), indexed.base,
+                              builder_.CreateSExt(index, index->getType()->getWithNewBitWidth(64)));
+  }
+
+  Value* store_last_lane() {
+    Value* skipped = builder_.CreateBinaryIntrinsic(
+        llvm::Intrinsic::ctlz, lanes_.bits_of(lanes_.mask), builder_.getTrue());
+    Value* last =
+        builder_.CreateSub(llvm::ConstantInt::get(skipped->getType(), lanes_.count - 1), skipped);
+    return lanes_.copy(original_,
+                       {builder_.CreateExtractElement(stored_, last), lanes_.base(address_)});
+  }
+
+  Value* emit_contiguous(Value* start, Value* mask, Value* stored) {
+    const unsigned count = llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
+    const auto* constant = llvm::dyn_cast<llvm::Constant>(mask);
+    if (constant && constant->isAllOnesValue()) {
+      if (stored) return tag(builder_.CreateAlignedStore(stored, start, alignment_));
+      return tag(builder_.CreateAlignedLoad(zeros(count)->getType(), start, alignment_));
+    }
+    if (stored) return tag(builder_.CreateMaskedStore(stored, start, alignment_, mask));
+    return tag(
+        builder_.CreateMaskedLoad(zeros(count)->getType(), start, alignment_, mask, zeros(count)));
+  }
+
+  Value* emit_regular(Value* start, Value* mask) {
+    const unsigned count = lanes_.count;
+    if (spacing() == 1) return emit_contiguous(start, mask, stored_);
+    // Which lane each element of memory belongs to, with `count` for a gap, and the reverse.
+    llvm::SmallVector<int> owners(count * std::abs(spacing()), int(count));
+    llvm::SmallVector<int> places(count);
+    for (unsigned lane = 0; lane < count; ++lane) {
+      places[lane] = int(spacing() < 0 ? count - 1 - lane : lane * spacing());
+      owners[places[lane]] = int(lane);
+    }
+    if (spacing() < 0)
+      start = builder_.CreatePtrAdd(start, builder_.getInt64(shape_.stride * (count - 1)));
+    const auto spread = [&](Value* vector) {
+      return builder_.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()),
+                                          owners);
+    };
+    Value* wide = emit_contiguous(start, spread(mask), stored_ ? spread(stored_) : nullptr);
+    return stored_ ? wide : builder_.CreateShuffleVector(wide, places);
+  }
+
+  /// Takes its cue from the middle lane, since the edges are where indices are clamped or wrap.
+  Value* emit_checked(const IndexedAddress& indexed, Value* pointers) {
+    const bool narrow = indexed.base && shape_.stride % indexed.scale == 0;
+    Value* numbers = builder_.CreateFreeze(
+        narrow ? indexed.index
+               : builder_.CreatePtrToInt(pointers, lanes_.widen(builder_.getInt64Ty())));
+    const int64_t stride = narrow ? shape_.stride / indexed.scale : shape_.stride;
+    Value* firsts =
+        builder_.CreateSub(numbers, lanes_.ramp(numbers->getType()->getScalarType(), stride));
+    Value* first = builder_.CreateExtractElement(firsts, lanes_.count / 2);
+    Value* fits = builder_.CreateICmpEQ(firsts, lanes_.splat(first));
+    const auto to_pointer = [&](Value* number) {
+      return narrow ? element_at(indexed, number)
+                    : builder_.CreateIntToPtr(number, address_->getType());
+    };
+
+    llvm::AllocaInst* result = lanes_.scratch(lanes_.widen(element_));
+    Value* fitting = builder_.CreateAnd(lanes_.mask, fits);
+    if (shape_.stride != 0) {
+      Value* loaded = emit_regular(to_pointer(first), fitting);
+      if (!stored_) builder_.CreateStore(loaded, result);
+    } else {
+      builder_.CreateStore(zeros(lanes_.count), result);
+      lanes_.emit_if(lanes_.any(fitting), [&] {
+        builder_.CreateStore(lanes_.splat(lanes_.copy(original_, to_pointer(first))), result);
+      });
+    }
+    Value* rest = builder_.CreateAnd(lanes_.mask, builder_.CreateNot(fits));
+    lanes_.emit_if(lanes_.any(rest), [&] {
+      llvm::AllocaInst* spilled = lanes_.spill(numbers);
+      llvm::AllocaInst* values = stored_ ? lanes_.spill(stored_) : nullptr;
+      lanes_.for_each_lane(rest, [&](Value* lane) {
+        Value* pointer = to_pointer(lanes_.load_lane(spilled, first->getType(), lane));
+        if (values) {
+          lanes_.copy(original_, {lanes_.load_lane(values, element_, lane), pointer});
+        } else {
+          insert_lane(result, lanes_.copy(original_, pointer), lane);
+        }
+      });
+    });
+    return builder_.CreateLoad(result->getAllocatedType(), result);
+  }
+
+  /// By a blend, which keeps the vector in registers.
+  void insert_lane(llvm::AllocaInst* variable, Value* scalar, Value* lane) {
+    Value* bit = builder_.CreateTrunc(builder_.CreateShl(builder_.getInt64(1), lane),
+                                      builder_.getIntNTy(lanes_.count));
+    Value* before = builder_.CreateLoad(variable->getAllocatedType(), variable);
+    builder_.CreateStore(lanes_.blend(builder_.CreateBitCast(bit, lanes_.mask->getType()),
+                                      lanes_.splat(scalar), before),
+                         variable);
+  }
+
+  Lanes& lanes_;
+  llvm::IRBuilder<>& builder_;
+  llvm::Instruction& original_;
+  Value* address_;
+  Shape shape_;
+  llvm::Type* element_;
+  int64_t size_;
+  llvm::Align alignment_;
+  Value* stored_ = nullptr;
+};
+
+}  // namespace
+
+void widen_load(Lanes& lanes, llvm::LoadInst& load) {
+  if (load.isAtomic() || !has_vector_form(load.getType())) return lanes.replicate(load);
+  lanes.set_vector(&load, Access(lanes, load).emit());
+}
+
+void widen_store(Lanes& lanes, llvm::StoreInst& store) {
+  if (store.isAtomic() || !has_vector_form(store.getValueOperand()->getType()))
+    return lanes.replicate(store);
+  Access(lanes, store).emit();
+}
+
+}  // namespace cuvee::cpu

@@ -1,0 +1,116 @@
+#include "device/gpu/compiler.hpp"
+
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/ReplaceConstant.h>
+
+#include <format>
+
+#include "kernel/address_space.hpp"
+#include "kernel/library.hpp"
+#include "kernel/operations.hpp"
+#include "support/target.hpp"
+#include "support/trace.hpp"
+
+namespace cuvee::gpu {
+namespace {
+
+/// The newest that LLVM knows. The driver compiles its PTX for any later one.
+constexpr int newest_architecture = 121;
+
+void load_address_from_table(llvm::GlobalVariable& variable, llvm::GlobalVariable& table,
+                             unsigned index) {
+  llvm::convertUsersOfConstantsToInstructions({&variable});
+  llvm::DenseMap<llvm::Function*, llvm::Value*> addresses;
+  for (llvm::Use& use : llvm::make_early_inc_range(variable.uses())) {
+    auto* user = llvm::dyn_cast<llvm::Instruction>(use.getUser());
+    if (!user) continue;
+    llvm::Value*& address = addresses[user->getFunction()];
+    if (!address) {
+      llvm::IRBuilder<> builder(&*user->getFunction()->getEntryBlock().begin());
+      llvm::Type* global = builder.getPtrTy(kernel::global_space);
+      address = builder.CreateLoad(global, builder.CreateConstGEP1_32(global, &table, index));
+      address = builder.CreateAddrSpaceCast(address, variable.getType());
+    }
+    use.set(address);
+  }
+}
+
+/// Variables live outside the module. Constant ones get a copy inside, for the constant cache.
+void bind_variables(llvm::Module& module, const std::vector<std::string>& symbols) {
+  auto* type = llvm::ArrayType::get(
+      llvm::PointerType::get(module.getContext(), kernel::global_space), symbols.size());
+  llvm::GlobalVariable* table = nullptr;
+  for (const auto& [index, symbol] : llvm::enumerate(symbols)) {
+    llvm::GlobalVariable* variable = module.getNamedGlobal(symbol);
+    if (!variable) continue;
+    if (variable->getAddressSpace() == kernel::constant_space) {
+      variable->setInitializer(llvm::Constant::getNullValue(variable->getValueType()));
+      variable->setExternallyInitialized(true);
+      variable->setName(copy_name(symbol));
+      continue;
+    }
+    if (!table) {
+      table =
+          new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::ExternalLinkage,
+                                   llvm::Constant::getNullValue(type), address_table_name, nullptr,
+                                   llvm::GlobalValue::NotThreadLocal, kernel::constant_space, true);
+    }
+    load_address_from_table(*variable, *table, index);
+    variable->removeDeadConstantUsers();
+    variable->eraseFromParent();
+  }
+}
+
+/// PTX's plain conversions saturate, which LLVM would otherwise spell out.
+void use_native_conversions(llvm::Module& module) {
+  for (llvm::IntrinsicInst* call : collect<llvm::IntrinsicInst>(module)) {
+    const bool is_signed = call->getIntrinsicID() == llvm::Intrinsic::fptosi_sat;
+    if (!is_signed && call->getIntrinsicID() != llvm::Intrinsic::fptoui_sat) continue;
+    if (!call->getType()->isIntegerTy(32) && !call->getType()->isIntegerTy(64)) continue;
+    llvm::IRBuilder<> builder(call);
+    replace_and_erase(
+        call, builder.CreateCast(is_signed ? llvm::Instruction::FPToSI : llvm::Instruction::FPToUI,
+                                 call->getArgOperand(0), call->getType()));
+  }
+}
+
+void hide_all_but_the_kernel(llvm::Module& module) {
+  const llvm::Function& kernel = kernel::kernel_of(module);
+  for (llvm::GlobalValue& value : module.global_values()) {
+    if (!value.isDeclaration() && &value != &kernel) {
+      value.setLinkage(llvm::GlobalValue::InternalLinkage);
+    }
+  }
+  for (llvm::Function& function : module) {
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+  }
+}
+
+}  // namespace
+
+std::string compile(llvm::Module& module, const kernel::Facts& facts, int architecture,
+                    Stage stage) {
+  llvm::Function& kernel = kernel::kernel_of(module);
+  const Trace trace("compile for the GPU", kernel.getName());
+  const std::vector<std::string> variables = kernel::variables_of(module);
+  llvm::StripDebugInfo(module);
+  kernel::link_libdevice(module);
+  hide_all_but_the_kernel(module);
+  if (facts.knows_block() && !kernel.hasFnAttribute("nvvm.maxntid")) {
+    // This also keeps the registers within what a block of this size may use.
+    kernel.addFnAttr("nvvm.maxntid", std::to_string(facts.thread_count()));
+  }
+  const Target target{device_triple,
+                      std::format("sm_{}", std::min(architecture, newest_architecture)), "+ptx88"};
+  const auto machine = target.machine(llvm::CodeGenOptLevel::Aggressive);
+  run_passes(module, "default<O3>", machine.get());
+  use_native_conversions(module);
+  bind_variables(module, variables);
+  if (stage == Stage::ir) return to_text(module);
+  return emit_code(module, *machine, llvm::CodeGenFileType::AssemblyFile);
+}
+
+}  // namespace cuvee::gpu

@@ -1,0 +1,203 @@
+#include "frontend/clang.hpp"
+
+#include <clang/Basic/DiagnosticOptions.h>
+#include <clang/CodeGen/CodeGenAction.h>
+#include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/FrontendAction.h>
+#include <clang/Frontend/TextDiagnosticPrinter.h>
+#include <clang/Lex/Preprocessor.h>
+#include <clang/Lex/PreprocessorOptions.h>
+#include <clang/Sema/Sema.h>
+#include <clang/Serialization/ASTWriter.h>
+
+#include <set>
+
+#include "support/error.hpp"
+#include "support/target.hpp"
+
+namespace cuvee::frontend {
+namespace {
+
+class DiagnosticCollector : public clang::TextDiagnosticPrinter {
+ public:
+  DiagnosticCollector(llvm::raw_string_ostream& stream, clang::DiagnosticOptions& options,
+                      ClangReport& report)
+      : TextDiagnosticPrinter(stream, options), text_(stream.str()), report_(report) {}
+
+  void HandleDiagnostic(clang::DiagnosticsEngine::Level level,
+                        const clang::Diagnostic& diagnostic) override {
+    TextDiagnosticPrinter::HandleDiagnostic(level, diagnostic);
+    if (level != clang::DiagnosticsEngine::Note || report_.diagnostics.empty()) {
+      const bool is_error = level >= clang::DiagnosticsEngine::Error;
+      report_.diagnostics.push_back({identify(diagnostic), "", is_error});
+      report_.failed |= is_error;
+    }
+    report_.diagnostics.back().text += std::exchange(text_, {});
+  }
+
+ private:
+  static std::string identify(const clang::Diagnostic& diagnostic) {
+    std::string identity = std::to_string(diagnostic.getID());
+    if (diagnostic.hasSourceManager() && diagnostic.getLocation().isValid()) {
+      identity += diagnostic.getLocation().printToString(diagnostic.getSourceManager());
+    }
+    return identity;
+  }
+
+  std::string& text_;
+  ClangReport& report_;
+};
+
+class PreprocessorWatcher : public clang::PPCallbacks {
+ public:
+  PreprocessorWatcher(ClangReport& report, std::set<std::string>* included_names)
+      : report_(report), included_names_(included_names) {}
+
+  void MacroExpands(const clang::Token& name, const clang::MacroDefinition& macro,
+                    clang::SourceRange, const clang::MacroArgs*) override {
+    if (!macro.getMacroInfo() || !macro.getMacroInfo()->isBuiltinMacro()) return;
+    const llvm::StringRef text = name.getIdentifierInfo()->getName();
+    const bool tells_time = text == "__DATE__" || text == "__TIME__" || text == "__TIMESTAMP__";
+    const bool tells_main_file = text == "__BASE_FILE__" && included_names_;
+    if (tells_time || tells_main_file) report_.repeatable = false;
+  }
+
+  void InclusionDirective(clang::SourceLocation, const clang::Token&, llvm::StringRef name, bool,
+                          clang::CharSourceRange, clang::OptionalFileEntryRef, llvm::StringRef,
+                          llvm::StringRef, const clang::Module*, bool,
+                          clang::SrcMgr::CharacteristicKind) override {
+    if (included_names_) included_names_->insert(name.str());
+  }
+
+  void HasInclude(clang::SourceLocation, llvm::StringRef name, bool, clang::OptionalFileEntryRef,
+                  clang::SrcMgr::CharacteristicKind) override {
+    if (included_names_) included_names_->insert(name.str());
+  }
+
+ private:
+  ClangReport& report_;
+  std::set<std::string>* included_names_;
+};
+
+class ModuleAction : public clang::EmitLLVMOnlyAction {
+ public:
+  explicit ModuleAction(ParsedModule& result)
+      : EmitLLVMOnlyAction(result.module.context.get()), result_(result) {}
+
+  bool BeginSourceFileAction(clang::CompilerInstance& compiler) override {
+    compiler.getPreprocessor().addPPCallbacks(
+        std::make_unique<PreprocessorWatcher>(result_, nullptr));
+    return EmitLLVMOnlyAction::BeginSourceFileAction(compiler);
+  }
+
+ private:
+  ParsedModule& result_;
+};
+
+class HeaderWriter : public clang::PCHGenerator {
+ public:
+  using PCHGenerator::PCHGenerator;
+
+  void InitializeSema(clang::Sema& sema) override {
+    PCHGenerator::InitializeSema(sema);
+    sema_ = &sema;
+  }
+
+  /// In CUDA mode every user of the header would load and walk each function on this list, to
+  /// find the errors that count only if it is emitted. Whatever the user's code calls is walked
+  /// anyway, so only functions that are emitted for their own sake need to stay.
+  void HandleTranslationUnit(clang::ASTContext& context) override {
+    sema_->DeclsToCheckForDeferredDiags.remove_if([&](const clang::Decl* declaration) {
+      return context.getSourceManager().isInSystemHeader(declaration->getLocation()) &&
+             !context.DeclMustBeEmitted(declaration);
+    });
+    PCHGenerator::HandleTranslationUnit(context);
+  }
+
+ private:
+  clang::Sema* sema_ = nullptr;
+};
+
+class HeaderAction : public clang::ASTFrontendAction {
+ public:
+  explicit HeaderAction(ParsedHeader& result) : result_(result) {}
+
+  clang::TranslationUnitKind getTranslationUnitKind() override { return clang::TU_Prefix; }
+
+  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler,
+                                                        llvm::StringRef) override {
+    compiler.getLangOpts().CompilingPCH = true;
+    compiler.getPreprocessor().addPPCallbacks(
+        std::make_unique<PreprocessorWatcher>(result_, &included_names_));
+    return std::make_unique<HeaderWriter>(
+        compiler.getPreprocessor(), compiler.getModuleCache(), "", "", buffer_,
+        compiler.getCodeGenOpts(), compiler.getFrontendOpts().ModuleFileExtensions, false, false);
+  }
+
+  void EndSourceFileAction() override {
+    result_.failed |= !buffer_->IsComplete;
+    result_.bytes.assign(buffer_->Data.data(), buffer_->Data.size());
+    result_.included_names.assign(included_names_.begin(), included_names_.end());
+    result_.identifiers = "\n";
+    for (const auto& entry : getCompilerInstance().getPreprocessor().getIdentifierTable()) {
+      result_.identifiers.append(entry.getKey()).push_back('\n');
+    }
+  }
+
+ private:
+  ParsedHeader& result_;
+  std::shared_ptr<clang::PCHBuffer> buffer_ = std::make_shared<clang::PCHBuffer>();
+  std::set<std::string> included_names_;
+};
+
+void run(const ClangJob& job, clang::FrontendAction& action, ClangReport& report) {
+  initialize_targets();
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  clang::DiagnosticOptions display;
+  display.ShowOptionNames = true;
+  DiagnosticCollector collector(stream, display, report);
+
+  std::vector<const char*> arguments;
+  arguments.reserve(job.arguments.size() + 1);
+  for (const std::string& argument : job.arguments) arguments.push_back(argument.c_str());
+  arguments.push_back(job.file.c_str());
+  clang::CompilerInstance compiler;
+  clang::DiagnosticsEngine early(clang::DiagnosticIDs::create(), display, &collector, false);
+  if (!clang::CompilerInvocation::CreateFromArgs(compiler.getInvocation(), arguments, early))
+    return;
+
+  clang::PreprocessorOptions& preprocessor = compiler.getPreprocessorOpts();
+  preprocessor.ImplicitPCHInclude = job.precompiled_header;
+  // Our own record of dependencies has already vouched for it.
+  preprocessor.DisablePCHOrModuleValidation = clang::DisableValidationForModuleKind::PCH;
+  if (job.text) {
+    preprocessor.addRemappedFile(job.file,
+                                 llvm::MemoryBuffer::getMemBuffer(*job.text, job.file).release());
+  }
+  compiler.setVirtualFileSystem(recording_file_system(job.virtual_files, report.dependencies));
+  compiler.createDiagnostics(&collector, false);
+  compiler.setVerboseOutputStream(llvm::nulls());
+  report.failed |= !compiler.ExecuteAction(action);
+}
+
+}  // namespace
+
+ParsedModule parse_to_module(const ClangJob& job) {
+  ParsedModule result;
+  result.module.context = make_context();
+  ModuleAction action(result);
+  run(job, action, result);
+  result.module.module = action.takeModule();
+  result.failed |= !result.module.module;
+  return result;
+}
+
+ParsedHeader parse_to_precompiled_header(const ClangJob& job) {
+  ParsedHeader result;
+  HeaderAction action(result);
+  run(job, action, result);
+  return result;
+}
+
+}  // namespace cuvee::frontend

@@ -1,0 +1,53 @@
+// The only door to Clang, whose headers are slow to compile.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frontend/dependencies.hpp"
+#include "support/ir.hpp"
+
+namespace cuvee::frontend {
+
+struct ClangJob {
+  std::vector<std::string> arguments;
+  std::string file;
+  /// Read in place of the file's own contents.
+  std::optional<std::string> text;
+  /// One of `virtual_files`, or empty.
+  std::string precompiled_header;
+  VirtualFiles virtual_files;
+};
+
+/// A warning or error together with its notes.
+struct Diagnostic {
+  std::string identity;  ///< Equal where both sides of a .cu file report the same thing.
+  std::string text;
+  bool is_error = false;
+};
+
+struct ClangReport {
+  std::vector<Diagnostic> diagnostics;
+  Dependencies dependencies;
+  bool failed = false;
+  /// False if the result depends on more than the files, as it does with __TIME__.
+  bool repeatable = true;
+};
+
+struct ParsedModule : ClangReport {
+  OwnedModule module;  ///< Not optimised.
+};
+
+struct ParsedHeader : ClangReport {
+  std::string bytes;
+  /// Every identifier that the preprocessor met, each between two newlines.
+  std::string identifiers;
+  /// The names in its #include directives and __has_include tests.
+  std::vector<std::string> included_names;
+};
+
+ParsedModule parse_to_module(const ClangJob& job);
+ParsedHeader parse_to_precompiled_header(const ClangJob& job);
+
+}  // namespace cuvee::frontend

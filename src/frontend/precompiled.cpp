@@ -1,0 +1,175 @@
+// Parsing headers is most of a compile. They are precompiled as a chain: the prelude, then each
+// group of the file's leading includes. A group that draws any diagnostic is left in the file, so
+// that messages read as they would without this.
+#include "frontend/precompiled.hpp"
+
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Path.h>
+
+#include <filesystem>
+#include <format>
+
+#include "frontend/leading_includes.hpp"
+#include "support/trace.hpp"
+
+namespace cuvee::frontend {
+namespace {
+
+constexpr const char* prelude_header = "cuvee/detail/prelude.hpp";
+
+struct Header {
+  explicit Header(const Bytes& entry) {
+    RecordReader reader(entry.view());
+    dependencies = Dependencies(reader);
+    digest = reader.value<Digest>();
+    bytes = entry.part(reader.text());
+    identifiers = entry.part(reader.text());
+    included_names = reader.texts();
+  }
+
+  bool usable() const { return !bytes.view().empty(); }
+
+  Dependencies dependencies;
+  Digest digest;
+  Bytes bytes;
+  Bytes identifiers;
+  std::vector<std::string> included_names;
+};
+
+class Chain {
+ public:
+  Chain(Side side, const Options& options, const Cache& cache, Dependencies& dependencies)
+      : options_(options),
+        cache_(cache),
+        dependencies_(dependencies),
+        search_(search_arguments(options)),
+        once_(options.macros) {
+    job_.arguments = language_arguments(side, options);
+  }
+
+  void add_prelude() {
+    const std::string path = std::format("/{}prelude)", virtual_file_prefix);
+    const std::string text = std::format("#include <{}>\n", prelude_header);
+    if (cache_.writable()) {
+      // Most macros and folders cannot affect the prelude, and then all programs share one.
+      const Header plain = precompile(path, text, {"-fpch-instantiate-templates"}, false);
+      if (plain.usable() && !affected_by_options(plain)) return append(plain, path, text);
+      if (add(path, text, false)) return;
+    }
+    once_.insert(once_.end(), {"-include", prelude_header});
+  }
+
+  /// Returns how much of the file is now precompiled.
+  size_t add_leading_includes(const std::string& file, const std::string& source) {
+    for (const std::string& name : options_.forced_includes) {
+      once_.insert(once_.end(), {"-include", name});
+    }
+    if (!cache_.writable()) return 0;
+    size_t end = 0;
+    for (const IncludeGroup& group : find_leading_includes(source)) {
+      // Quoted names are looked up beside the file, while other groups can serve any file.
+      std::filesystem::path path = group.has_quoted_include ? file : "/";
+      path.replace_filename(std::format("{}includes {})", virtual_file_prefix, ++groups_));
+      if (!add(path, group.text, group.has_quoted_include)) break;
+      end = group.end;
+    }
+    return end;
+  }
+
+  ClangJob finish(const std::string& file, std::string text) {
+    llvm::append_range(job_.arguments, user_arguments());
+    job_.file = file;
+    job_.text = std::move(text);
+    return std::move(job_);
+  }
+
+ private:
+  std::vector<std::string> user_arguments() const {
+    std::vector<std::string> arguments = search_;
+    llvm::append_range(arguments, once_);
+    return arguments;
+  }
+
+  bool affected_by_options(const Header& header) {
+    for (const llvm::StringRef macro : options_.macros) {
+      const std::string name = macro.substr(2, macro.find_first_of("=(") - 2).str();
+      if (header.identifiers.view().find("\n" + name + "\n") != std::string::npos) return true;
+    }
+    for (const std::string& folder :
+         llvm::concat<const std::string>(options_.include_folders, options_.system_folders)) {
+      for (const std::string& name : header.included_names) {
+        const std::string path = std::filesystem::absolute(folder) / name;
+        if (llvm::sys::fs::exists(path)) return true;
+        dependencies_.note_lookup(path, false);
+      }
+    }
+    return false;
+  }
+
+  bool add(const std::string& path, const std::string& text, bool users_own) {
+    std::vector<std::string> arguments = user_arguments();
+    // The user's templates may need what the rest of the file declares.
+    if (!users_own) arguments.emplace_back("-fpch-instantiate-templates");
+    const bool relative = users_own || !search_.empty() || !options_.forced_includes.empty();
+    const Header header = precompile(path, text, arguments, relative);
+    if (!header.usable()) return false;
+    append(header, path, text);
+    once_.clear();
+    return true;
+  }
+
+  void append(const Header& header, const std::string& path, const std::string& text) {
+    job_.precompiled_header = std::format("/{}{}).pch", virtual_file_prefix, header.digest.hex());
+    job_.virtual_files[job_.precompiled_header] = header.bytes;
+    job_.virtual_files[path] = Bytes(text);
+    dependencies_.merge(header.dependencies);
+  }
+
+  Header precompile(const std::string& path, const std::string& text,
+                    const std::vector<std::string>& arguments, bool has_relative_paths) const {
+    const std::string directory = has_relative_paths ? std::filesystem::current_path() : "";
+    const Digest key = cache_key("header", job_.arguments, arguments, job_.precompiled_header, path,
+                                 text, directory);
+    if (const Bytes entry = cache_.load(key)) {
+      Header header(entry);
+      if (header.dependencies.unchanged()) return header;
+    }
+    const Trace trace("precompile", path);
+    ClangJob job = job_;
+    llvm::append_range(job.arguments, arguments);
+    job.file = path;
+    job.virtual_files[path] = Bytes(text);
+    ParsedHeader parsed = parse_to_precompiled_header(job);
+    // A failure is stored too, so that it is not met again on every run.
+    if (parsed.failed || !parsed.repeatable || !parsed.diagnostics.empty()) parsed.bytes.clear();
+    RecordWriter writer;
+    parsed.dependencies.write(writer);
+    writer.add(Digest::of(parsed.bytes));
+    writer.add(parsed.bytes);
+    writer.add(parsed.identifiers);
+    writer.add(parsed.included_names);
+    cache_.store(key, writer.bytes());
+    return Header(Bytes(writer.bytes()));
+  }
+
+  const Options& options_;
+  const Cache& cache_;
+  Dependencies& dependencies_;
+  const std::vector<std::string> search_;
+  std::vector<std::string> once_;  // For the next link alone, which passes their effect on.
+  ClangJob job_;
+  int groups_ = 0;
+};
+
+}  // namespace
+
+ClangJob plan_parse(Side side, const Options& options, const std::string& file,
+                    const std::string& source, const Cache& cache, Dependencies& dependencies) {
+  const Trace trace("find headers", file);
+  Chain chain(side, options, cache, dependencies);
+  if (is_cuda(side)) chain.add_prelude();
+  const size_t precompiled = chain.add_leading_includes(file, source);
+  return chain.finish(file, blank_out(source, precompiled));
+}
+
+}  // namespace cuvee::frontend

@@ -1,0 +1,116 @@
+#include "frontend/unit.hpp"
+
+#include <llvm/ADT/StringSet.h>
+#include <llvm/Support/MemoryBuffer.h>
+
+#include <filesystem>
+#include <future>
+
+#include "frontend/host_code.hpp"
+#include "frontend/precompiled.hpp"
+#include "support/error.hpp"
+#include "support/trace.hpp"
+
+namespace cuvee::frontend {
+namespace {
+
+Side host_side(const std::string& file, const Options& options) {
+  const std::string extension = std::filesystem::path(file).extension();
+  if (options.all_cuda || extension == ".cu") return Side::cuda_host;
+  if (extension == ".cpp" || extension == ".cc" || extension == ".cxx") return Side::cxx;
+  if (extension == ".c") return Side::c;
+  fail("cannot tell the language of '{}': name it .cu, .cpp or .c, or pass -x cu", file);
+}
+
+std::string read_source(const std::string& file) {
+  const auto contents = llvm::MemoryBuffer::getFileAsStream(file);
+  if (!contents) fail("cannot read '{}': {}", file, contents.getError().message());
+  return (*contents)->getBuffer().str();
+}
+
+struct CompiledSide : ClangReport {
+  std::string code;
+};
+
+CompiledSide compile_side(Side side, const Unit& unit, const std::string& source,
+                          const Options& options, const Cache& cache) {
+  Dependencies of_headers;
+  ClangJob job = plan_parse(side, options, unit.file, source, cache, of_headers);
+  if (side == Side::cuda_host) {
+    // Clang lists a file's kernels and variables only if there is a binary to register.
+    const std::string binary = std::format("/{}binary)", virtual_file_prefix);
+    job.virtual_files[binary] = Bytes("");
+    job.arguments.insert(job.arguments.end(), {"-fcuda-include-gpubinary", binary});
+  }
+  ParsedModule parsed = [&] {
+    const Trace trace(side == Side::cuda_device ? "parse device side" : "parse", unit.file);
+    return parse_to_module(job);
+  }();
+  parsed.dependencies.merge(of_headers);
+  std::string code;
+  if (!parsed.failed) {
+    code = side == Side::cuda_device ? write_bitcode(*parsed.module)
+                                     : compile_host_code(*parsed.module, unit.name, options);
+  }
+  return {static_cast<ClangReport&&>(parsed), std::move(code)};
+}
+
+/// The host side's messages, and then those that only the device side has.
+std::string merge_diagnostics(const ClangReport& host, const ClangReport& device) {
+  std::string text;
+  llvm::StringSet<> shown;
+  for (const Diagnostic& diagnostic : host.diagnostics) {
+    text += diagnostic.text;
+    shown.insert(diagnostic.identity);
+  }
+  for (const Diagnostic& diagnostic : device.diagnostics) {
+    if (!shown.contains(diagnostic.identity)) text += diagnostic.text;
+  }
+  return text;
+}
+
+}  // namespace
+
+Unit compile_unit(const std::string& file, const Options& options, const Cache& cache) {
+  const Trace trace("compile", file);
+  const std::string source = read_source(file);
+  const Side side = host_side(file, options);
+  const Digest key =
+      cache_key("unit", std::filesystem::current_path().string(), file, source,
+                language_arguments(side, options), language_arguments(Side::cuda_device, options),
+                search_arguments(options), options.macros, options.forced_includes);
+  Unit unit{.file = file, .name = key.hex()};
+
+  if (const Bytes entry = cache.load(key)) {
+    RecordReader reader(entry.view());
+    if (Dependencies(reader).unchanged()) {
+      unit.host_object = entry.part(reader.text());
+      unit.device_bitcode = entry.part(reader.text());
+      unit.diagnostics = reader.text();
+      return unit;
+    }
+  }
+
+  auto pending = std::async(std::launch::async, [&] {
+    return is_cuda(side) ? compile_side(Side::cuda_device, unit, source, options, cache)
+                         : CompiledSide();
+  });
+  CompiledSide host = compile_side(side, unit, source, options, cache);
+  CompiledSide device = pending.get();
+  unit.diagnostics = merge_diagnostics(host, device);
+  unit.failed = host.failed || device.failed;
+  if (!unit.failed && host.repeatable && device.repeatable) {
+    RecordWriter writer;
+    host.dependencies.merge(device.dependencies);
+    host.dependencies.write(writer);
+    writer.add(host.code);
+    writer.add(device.code);
+    writer.add(unit.diagnostics);
+    cache.store(key, writer.bytes());
+  }
+  unit.host_object = Bytes(std::move(host.code));
+  unit.device_bitcode = Bytes(std::move(device.code));
+  return unit;
+}
+
+}  // namespace cuvee::frontend

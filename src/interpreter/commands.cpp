@@ -1,0 +1,51 @@
+#include "interpreter/commands.hpp"
+
+#include <llvm/Config/llvm-config.h>
+
+#include "interpreter/program.hpp"
+#include "support/error.hpp"
+
+namespace cuvee {
+
+void run_command(std::span<const std::string> words) {
+  const auto separator = std::ranges::find(words, "--");
+  const frontend::Options options = frontend::parse_options({words.begin(), separator});
+  Program program(options, open_device(options.device));
+  program.run({separator == words.end() ? separator : separator + 1, words.end()});
+}
+
+std::string show_command(std::span<const std::string> words) {
+  frontend::Options options = frontend::parse_options(words);
+  std::vector<std::string>& files = options.files;
+  if (files.size() < 3) fail("usage: cuvee show ptx|asm|ir [FLAGS] FILE... KERNEL");
+  const std::string what = files.front();
+  const std::string kernel = files.back();
+  files = {files.begin() + 1, files.end() - 1};
+  if (what != "ptx" && what != "asm" && what != "ir")
+    fail("cannot show '{}': choose ptx, asm or ir", what);
+  if (what == "asm") options.device = "cpu";
+  std::unique_ptr<Device> device =
+      what == "ptx" ? open_ptx_compiler(options.architecture) : open_device(options.device);
+  return Program(std::move(options), std::move(device))
+      .show(kernel, what == "ir" ? Stage::ir : Stage::assembly);
+}
+
+std::string info_command(std::span<const std::string> words) {
+  const frontend::Options options = frontend::parse_options(words);
+  if (!options.files.empty()) fail("usage: cuvee info [--device auto|gpu|cpu]");
+  std::string gpu;
+  try {
+    gpu = open_device("gpu")->description();
+  } catch (const Error& error) {
+    gpu = std::format("none ({})", error.what());
+  }
+  const Cache cache;
+  return std::format(
+      "Cuvee {}\ndevice:  {}\ngpu:     {}\ncpu:     {}\ntoolkit: CUDA {}.{} and Clang {}, in "
+      "{}\ncache:   {}{}\n",
+      CUVEE_VERSION, open_device(options.device)->is_gpu() ? "gpu" : "cpu", gpu,
+      open_device("cpu")->description(), CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
+      LLVM_VERSION_STRING, resource(""), cache.folder(), cache.writable() ? "" : " (not writable)");
+}
+
+}  // namespace cuvee

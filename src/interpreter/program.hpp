@@ -1,0 +1,33 @@
+#pragma once
+
+#include <future>
+#include <span>
+
+#include "frontend/unit.hpp"
+#include "runtime/runtime.hpp"
+
+namespace cuvee {
+
+/// Source files, compiled for a device. Only one may exist in a process.
+class Program {
+ public:
+  /// Writes the compiler's diagnostics to standard error, and throws if any file has errors.
+  Program(frontend::Options options, std::unique_ptr<Device> device);
+
+  /// Links the host's code, runs `main` and exits with its status.
+  [[noreturn]] void run(std::span<const std::string> arguments);
+
+  /// What the device's compiler makes of a kernel, named as in the source.
+  std::string show(const std::string& kernel, Stage stage);
+
+ private:
+  void compile_files();
+
+  frontend::Options options_;
+  Cache cache_;
+  std::unique_ptr<Device> device_;
+  runtime::Runtime runtime_;
+  std::vector<frontend::Unit> units_;
+};
+
+}  // namespace cuvee

@@ -1,0 +1,242 @@
+#include "kernel/library.hpp"
+
+#include <llvm/Demangle/Demangle.h>
+#include <llvm/IR/Constants.h>
+
+#include "kernel/address_space.hpp"
+#include "kernel/function_pointers.hpp"
+#include "support/error.hpp"
+#include "support/trace.hpp"
+
+namespace cuvee::kernel {
+namespace {
+
+constexpr llvm::StringRef clash_marker = "$unit";
+
+bool is_kernel(const llvm::Function& function) {
+  return function.getCallingConv() == llvm::CallingConv::PTX_Kernel;
+}
+
+bool is_special(const llvm::GlobalValue& value) { return value.getName().starts_with("llvm."); }
+
+/// Whether each device supplies this itself.
+bool is_built_in(const llvm::GlobalValue& value) {
+  const llvm::StringRef name = value.getName();
+  return is_special(value) || name.starts_with("__") || name == "vprintf" || name == "malloc" ||
+         name == "free" || value.getAddressSpace() == shared_space ||
+         value.hasExternalWeakLinkage();
+}
+
+/// Whether a value is, or holds the address of, something that kernels cannot each have a copy of.
+bool needs_one_home(const llvm::Constant& value, llvm::SmallPtrSetImpl<const llvm::Value*>& seen) {
+  if (llvm::isa<llvm::Function, llvm::ConstantData>(value) || !seen.insert(&value).second) {
+    return false;
+  }
+  if (const auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(&value)) {
+    if (variable->getAddressSpace() == shared_space) return false;
+    if (!variable->isConstant() || !variable->hasDefinitiveInitializer()) return true;
+  }
+  return llvm::any_of(value.operands(), [&](const llvm::Use& operand) {
+    return needs_one_home(*llvm::cast<llvm::Constant>(operand), seen);
+  });
+}
+
+bool needs_one_home(const llvm::GlobalVariable& variable) {
+  llvm::SmallPtrSet<const llvm::Value*, 8> seen;
+  return needs_one_home(variable, seen);
+}
+
+}  // namespace
+
+std::string display_name(llvm::StringRef symbol) {
+  return llvm::demangle(symbol.split(clash_marker).first);
+}
+
+llvm::Function& kernel_of(llvm::Module& module) { return *llvm::find_if(module, is_kernel); }
+
+void Library::add(const std::string& name, Bytes bitcode) {
+  const std::scoped_lock lock(mutex_);
+  Unit& unit = units_.emplace_back(name, std::move(bitcode));
+  unit.index.context = make_context();
+  unit.index.module = read_bitcode_lazily(unit.bitcode.view(), *unit.index.context);
+  for (llvm::GlobalValue& value : unit.index->global_values()) {
+    if (!value.hasName()) value.setName("unnamed");
+    if (value.isDeclaration() || is_special(value)) continue;
+    const std::string own_name = value.getName().str();
+    if (value.isWeakForLinker() && exported_.contains(own_name)) {
+      unit.renamed[own_name] = exported_[own_name];
+    } else if (owners_.contains(own_name)) {
+      unit.renamed[own_name] = std::format("{}{}{}", own_name, clash_marker, units_.size());
+    }
+    value.setName(symbol_in(unit, value));
+    owners_.try_emplace(value.getName(), &unit);
+    if (!value.hasLocalLinkage()) exported_.try_emplace(own_name, value.getName());
+  }
+}
+
+std::string Library::symbol_in(const Unit& unit, const llvm::GlobalValue& value) const {
+  const auto& table = value.isDeclaration() ? exported_ : unit.renamed;
+  const auto found = table.find(value.getName());
+  return found == table.end() ? value.getName().str() : found->second;
+}
+
+std::string Library::symbol(const std::string& unit_name, const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  for (const Unit& unit : units_) {
+    if (unit.name != unit_name) continue;
+    if (unit.renamed.contains(name)) return unit.renamed.lookup(name);
+    if (owners_.lookup(name) == &unit) return name;
+  }
+  return exported_.lookup(name);
+}
+
+std::vector<std::string> Library::kernels() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> symbols;
+  for (const Unit& unit : units_) {
+    for (const llvm::Function& function : *unit.index) {
+      if (is_kernel(function) && owners_.lookup(function.getName()) == &unit) {
+        symbols.push_back(function.getName().str());
+      }
+    }
+  }
+  return symbols;
+}
+
+void Library::check_definitions() {
+  const std::scoped_lock lock(mutex_);
+  const auto is_missing = [&](const llvm::GlobalValue& value) {
+    return value.isDeclaration() && !is_built_in(value) && !exported_.contains(value.getName());
+  };
+  const auto lacks_something = [&](const Unit& unit) {
+    return llvm::any_of(unit.index->global_values(), is_missing);
+  };
+  // As with nvcc, it does not matter what is missing from code that no kernel reaches.
+  if (llvm::any_of(units_, lacks_something)) {
+    for (const std::string& kernel : kernels()) link(kernel);
+  }
+}
+
+std::unique_ptr<llvm::Module> Library::load(const Unit& unit, llvm::LLVMContext& context) const {
+  auto module = read_bitcode_lazily(unit.bitcode.view(), context);
+  for (llvm::GlobalValue& value : module->global_values()) {
+    if (!value.hasName()) value.setName("unnamed");
+    if (!is_special(value)) value.setName(symbol_in(unit, value));
+  }
+  return module;
+}
+
+void Library::import(const Unit& unit, llvm::Module& module) const {
+  std::unique_ptr<llvm::Module> source = load(unit, module.getContext());
+  for (llvm::Function& function : *source) {
+    if (function.isDeclaration()) continue;
+    const llvm::Function* wanted = module.getFunction(function.getName());
+    function.setComdat(nullptr);
+    function.setVisibility(llvm::GlobalValue::DefaultVisibility);
+    function.setLinkage(wanted && wanted->isDeclaration() ? llvm::GlobalValue::ExternalLinkage
+                                                          : llvm::GlobalValue::InternalLinkage);
+  }
+  for (llvm::GlobalVariable& variable : llvm::make_early_inc_range(source->globals())) {
+    if (is_special(variable)) {
+      variable.eraseFromParent();
+      continue;
+    }
+    if (variable.isDeclaration()) continue;
+    variable.setComdat(nullptr);
+    if (variable.getAddressSpace() == shared_space) {
+      variable.setLinkage(llvm::GlobalValue::WeakODRLinkage);
+    } else if (needs_one_home(variable)) {
+      variable.setInitializer(nullptr);
+      variable.setSection("");
+      variable.setLinkage(llvm::GlobalValue::ExternalLinkage);
+    } else {
+      variable.setLinkage(llvm::GlobalValue::PrivateLinkage);
+    }
+  }
+  module.setTargetTriple(source->getTargetTriple());
+  module.setDataLayout(source->getDataLayout());
+  link_needed(module, std::move(source));
+}
+
+/// Declares every function whose address is taken, if the module calls through any pointer.
+void Library::declare_call_targets(llvm::Module& module) {
+  if (llvm::none_of(collect<llvm::CallInst>(module), std::mem_fn(&llvm::CallInst::isIndirectCall)))
+    return;
+  for (Unit& unit : units_) {
+    if (!unit.call_targets) {
+      const OwnedModule whole = read_bitcode(unit.bitcode.view());
+      unit.call_targets.emplace();
+      for (const llvm::Function& function : *whole) {
+        if (function.hasAddressTaken(nullptr, false, true, true) && !is_kernel(function)) {
+          unit.call_targets->push_back(symbol_in(unit, function));
+        }
+      }
+    }
+    for (const std::string& symbol : *unit.call_targets) {
+      if (!owners_.contains(symbol)) continue;
+      module.getOrInsertFunction(symbol, llvm::Type::getVoidTy(module.getContext()));
+      module.getFunction(symbol)->addFnAttr(call_target_attribute);
+    }
+  }
+}
+
+/// Gives variables from other files their real size, which an `extern` may have left out.
+void Library::declare_variables(llvm::Module& module) const {
+  for (llvm::GlobalVariable& variable : module.globals()) {
+    const Unit* owner = owners_.lookup(variable.getName());
+    if (!owner || !variable.isDeclaration() || variable.getAddressSpace() == shared_space) continue;
+    const llvm::GlobalVariable* definition = owner->index->getNamedGlobal(variable.getName());
+    const uint64_t size = definition->getDataLayout().getTypeAllocSize(definition->getValueType());
+    auto* type = llvm::ArrayType::get(llvm::Type::getInt8Ty(module.getContext()), size);
+    variable.replaceInitializer(llvm::Constant::getNullValue(type));
+    variable.setInitializer(nullptr);
+    variable.setAlignment(definition->getAlign());
+  }
+}
+
+OwnedModule Library::link(const std::string& kernel) {
+  const Trace trace("link", kernel);
+  const std::scoped_lock lock(mutex_);
+  OwnedModule result{make_context(), nullptr};
+  result.module = std::make_unique<llvm::Module>("kernel", *result.context);
+  result->getOrInsertFunction(kernel, llvm::Type::getVoidTy(*result.context));
+  const auto can_import = [&](const llvm::Function& function) {
+    return function.isDeclaration() && owners_.contains(function.getName());
+  };
+  for (;;) {
+    declare_call_targets(*result);
+    const auto wanted = llvm::find_if(*result, can_import);
+    if (wanted == result->end()) break;
+    import(*owners_.lookup(wanted->getName()), *result);
+  }
+  declare_variables(*result);
+  number_function_pointers(*result);
+
+  for (llvm::GlobalValue& value : result->global_values()) {
+    if (!value.isDeclaration()) {
+      if (value.getName() != kernel && llvm::isa<llvm::Function>(value)) {
+        value.setLinkage(llvm::GlobalValue::InternalLinkage);
+      }
+    } else if (!is_built_in(value) && !owners_.contains(value.getName()) &&
+               (!value.use_empty() || value.getName() == kernel)) {
+      fail("undefined symbol '{}' in device code, used by the kernel '{}'",
+           display_name(value.getName()), display_name(kernel));
+    }
+  }
+  return result;
+}
+
+std::optional<Variable> Library::variable(const std::string& symbol) {
+  const std::scoped_lock lock(mutex_);
+  const Unit* unit = owners_.lookup(symbol);
+  const llvm::GlobalVariable* global = unit ? unit->index->getNamedGlobal(symbol) : nullptr;
+  if (!global) return std::nullopt;
+  Variable variable = describe_variable(*global);
+  for (Variable::Reference& reference : variable.references) {
+    const llvm::GlobalValue* target = unit->index->getNamedValue(reference.symbol);
+    if (target->isDeclaration()) reference.symbol = symbol_in(*unit, *target);
+  }
+  return variable;
+}
+
+}  // namespace cuvee::kernel

@@ -1,0 +1,92 @@
+#include "kernel/prepare.hpp"
+
+#include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/ADT/SCCIterator.h>
+#include <llvm/Analysis/CFG.h>
+#include <llvm/Analysis/CallGraph.h>
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/IR/Dominators.h>
+
+#include "kernel/library.hpp"
+#include "kernel/operations.hpp"
+#include "kernel/ptx/reader.hpp"
+#include "support/ir.hpp"
+#include "support/trace.hpp"
+
+namespace cuvee::kernel {
+namespace {
+
+/// The most instructions that the extra copies of one function may add.
+constexpr size_t inlining_budget = 40000;
+/// The same for the maths library, whose callers gain little from seeing inside it.
+constexpr size_t library_inlining_budget = 800;
+
+}  // namespace
+
+void inline_calls(llvm::Module& module, bool honour_noinline) {
+  const llvm::Function& kernel = kernel_of(module);
+  for (llvm::GlobalValue& value : module.global_values()) {
+    const bool is_code = llvm::isa<llvm::Function>(value);
+    if (is_code && !value.isDeclaration() && &value != &kernel) {
+      value.setLinkage(llvm::GlobalValue::InternalLinkage);
+    }
+  }
+  run_passes(module, "globaldce,function(sroa,simplifycfg)");
+
+  llvm::CallGraph graph(module);
+  llvm::DenseMap<const llvm::Function*, size_t> inlined_size;
+  for (auto cycle = llvm::scc_begin(&graph); !cycle.isAtEnd(); ++cycle) {
+    for (const llvm::CallGraphNode* node : *cycle) {
+      llvm::Function* function = node->getFunction();
+      if (!function || function->isDeclaration() || function == &kernel) continue;
+      // Differing targets would stop the inliner, and the device sets its own anyway.
+      function->removeFnAttr("target-cpu");
+      function->removeFnAttr("target-features");
+      size_t size = function->getInstructionCount();
+      for (const auto& [call, callee] : *node) size += inlined_size.lookup(callee->getFunction());
+      const bool from_library = function->getName().starts_with("__nv_");
+      const size_t budget = from_library ? library_inlining_budget : inlining_budget;
+      const bool stays = cycle.hasCycle() || size * (function->getNumUses() - 1) > budget ||
+                         (honour_noinline && function->hasFnAttribute(llvm::Attribute::NoInline));
+      function->removeFnAttr(stays ? llvm::Attribute::AlwaysInline : llvm::Attribute::NoInline);
+      if (stays) continue;
+      function->removeFnAttr(llvm::Attribute::OptimizeNone);
+      function->addFnAttr(llvm::Attribute::AlwaysInline);
+      inlined_size[function] = size;
+    }
+  }
+  run_passes(module, "always-inline,globaldce");
+}
+
+void simplify(llvm::Module& module) {
+  run_passes(module,
+             "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
+             "simplifycfg,loop-mssa(loop-instsimplify,licm,loop-rotate,licm),"
+             "loop(narrow-indvars,loop-deletion,loop-unroll-full),sroa,memcpyopt,gvn,sccp,"
+             "correlated-propagation,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg),"
+             "globaldce");
+}
+
+void make_reducible(llvm::Module& module) {
+  run_passes(module, "function(lower-switch,unreachableblockelim)");
+  const bool needed = llvm::any_of(module, [](llvm::Function& function) {
+    if (function.isDeclaration()) return false;
+    llvm::ReversePostOrderTraversal<const llvm::Function*> order(&function);
+    return llvm::containsIrreducibleCFG<const llvm::BasicBlock*>(
+        order, llvm::LoopInfo(llvm::DominatorTree(function)));
+  });
+  // LLVM 22 loses the values of phis when it fixes nested cycles, so it is given none.
+  if (needed) run_passes(module, "function(reg2mem,fix-irreducible,mem2reg)");
+}
+
+void prepare(llvm::Module& module, bool portable) {
+  const Trace trace("prepare", kernel_of(module).getName());
+  name_operations(module);
+  inline_calls(module, !portable);
+  if (portable) ptx::read_inline_ptx(module);
+  simplify(module);
+  fuse_multiply_adds(module);
+  run_passes(module, "function(dce)");
+}
+
+}  // namespace cuvee::kernel

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+
+#include <shared_mutex>
+#include <vector>
+
+#include "kernel/signature.hpp"
+#include "support/range_map.hpp"
+
+namespace cuvee::runtime {
+
+/// The device memory that the program has allocated, as far as launches need to know.
+class Allocations {
+ public:
+  /// How much to ask the device for. A byte more keeps the address just past the end from being
+  /// the start of another allocation, which would make a pointer to it ambiguous.
+  size_t padded(size_t size) const;
+
+  void add(const void* start, size_t size);
+  void remove(const void* start);
+  /// Forgets all, and returns where they started.
+  std::vector<void*> take_all();
+
+  /// Sets `Facts::isolated` and `Facts::small_memory` for a launch.
+  std::pair<uint32_t, bool> examine(llvm::ArrayRef<kernel::Parameter> parameters,
+                                    void** arguments) const;
+
+ private:
+  struct Nothing {};
+
+  mutable std::shared_mutex mutex_;
+  RangeMap<Nothing> ranges_;
+  bool has_had_huge_ = false;
+};
+
+}  // namespace cuvee::runtime

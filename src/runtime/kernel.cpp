@@ -1,0 +1,133 @@
+#include "runtime/kernel.hpp"
+
+#include "kernel/prepare.hpp"
+#include "runtime/specialisation.hpp"
+#include "support/error.hpp"
+
+namespace cuvee::runtime {
+
+const kernel::Prepared& Kernel::prepared() {
+  const std::scoped_lock lock(mutex_);
+  if (prepared_) return *prepared_;
+  // Keyed on what the kernel reaches, so that editing the rest of the program leaves it valid.
+  const OwnedModule module = context_.library.link(symbol_);
+  const bool portable = !context_.device.is_gpu();
+  const Digest key = cache_key("prepared", write_bitcode(*module), int{portable});
+  Bytes bitcode = context_.cache.load_or_build(key, [&] {
+    kernel::prepare(*module, portable);
+    return write_bitcode(*module);
+  });
+  kernel::Signature signature = kernel::find_signature(*read_bitcode(bitcode.view()));
+  return prepared_.emplace(std::move(bitcode), std::move(signature));
+}
+
+std::string Kernel::compile(const kernel::Facts& facts, Stage stage) {
+  const OwnedModule module = read_bitcode(prepared().bitcode.view());
+  kernel::specialise(*module, prepared().signature, facts);
+  try {
+    return context_.device.compile(*module, facts, stage);
+  } catch (const Error& error) {
+    fail("cannot compile the kernel '{}': {}", kernel::display_name(symbol_), error.what());
+  }
+}
+
+Kernel::Variant& Kernel::find_or_load(const kernel::Facts& facts, OnGpu& gpu) {
+  const auto known = std::ranges::find(gpu.variants, facts, &Variant::facts);
+  if (known != gpu.variants.end()) return *known;
+  Device& device = context_.device;
+  const kernel::Signature& signature = prepared().signature;
+  const Digest key = cache_key("variant", prepared().bitcode.view(), facts, device.target());
+  const Bytes code =
+      context_.cache.load_or_build(key, [&] { return compile(facts, Stage::loadable); });
+
+  const OutsideCapture outside(device);
+  std::vector<void*> addresses;
+  addresses.reserve(signature.variables.size());
+  for (const std::string& symbol : signature.variables)
+    addresses.push_back(context_.variables.storage(symbol).address);
+  const LoadedKernel loaded = device.load(code.view(), signature, addresses);
+  for (const auto& [attribute, value] : gpu.attributes) {
+    CUVEE_CALL(device, cudaFuncSetAttribute, loaded.handle, attribute, value);
+  }
+  Variant& variant = gpu.variants.emplace_back(facts, loaded.handle);
+  for (const auto& [symbol, address] : loaded.copies) {
+    Storage& storage = context_.variables.storage(symbol);
+    context_.variables.add_copy(storage, address);
+    variant.copies.emplace_back(&storage, address);
+  }
+  return variant;
+}
+
+/// Writes through the runtime reach the copies by themselves. This is for a new copy, and for
+/// variables that the program can write directly.
+void Kernel::refresh_copies(Variant& variant, cudaStream_t stream) {
+  Device& device = context_.device;
+  for (const auto& [storage, copy] : variant.copies) {
+    if (variant.copies_are_current && !storage->exposed) continue;
+    CUVEE_CALL(device, cudaMemcpyAsync, copy, storage->address, storage->size,
+               cudaMemcpyDeviceToDevice, stream);
+  }
+  if (variant.copies.empty() || variant.copies_are_current || is_capturing(device, stream)) return;
+  const OutsideCapture outside(device);
+  CUVEE_CALL(device, cudaStreamSynchronize, stream);  // The next launch may be in another stream.
+  variant.copies_are_current = true;
+}
+
+const void* Kernel::for_launch(dim3 grid, dim3 block, void** arguments, cudaStream_t stream) {
+  const std::scoped_lock lock(mutex_);
+  const kernel::Facts facts = facts_of_launch(prepared().signature, block, arguments,
+                                              context_.allocations, context_.device.is_gpu());
+  OnGpu& gpu = gpus_[context_.device.current()];
+  const auto fitting = std::ranges::find_if(gpu.variants, [&](const Variant& variant) {
+    return variant.facts.hold_for(facts) && variant.launched;
+  });
+  Variant* chosen = fitting == gpu.variants.end() ? nullptr : &*fitting;
+  if (!chosen) {
+    std::vector<kernel::Facts> earlier;
+    for (const Variant& variant : gpu.variants) {
+      if (variant.launched) earlier.push_back(variant.facts);
+    }
+    chosen = &find_or_load(choose_variant(facts, grid, earlier), gpu);
+    chosen->launched = facts.knows_block();
+  }
+  refresh_copies(*chosen, stream);
+  return chosen->handle;
+}
+
+const void* Kernel::general() {
+  const std::scoped_lock lock(mutex_);
+  Variant& variant = find_or_load({}, gpus_[context_.device.current()]);
+  // It may be launched without us, from a graph.
+  const OutsideCapture outside(context_.device);
+  for (const auto& [storage, copy] : variant.copies) {
+    if (!variant.copies_are_current || storage->exposed) {
+      CUVEE_CALL(context_.device, cudaDeviceSynchronize);
+      context_.device.upload(copy, storage->address, storage->size);
+    }
+  }
+  variant.copies_are_current = true;
+  return variant.handle;
+}
+
+void Kernel::set_attribute(cudaFuncAttribute attribute, int value) {
+  const std::scoped_lock lock(mutex_);
+  OnGpu& gpu = gpus_[context_.device.current()];
+  if (gpu.variants.empty()) general();  // The device judges the value.
+  for (const Variant& variant : gpu.variants) {
+    CUVEE_CALL(context_.device, cudaFuncSetAttribute, variant.handle, attribute, value);
+  }
+  gpu.attributes[attribute] = value;
+}
+
+bool Kernel::owns(const void* handle) {
+  const std::scoped_lock lock(mutex_);
+  return llvm::any_of(gpus_[context_.device.current()].variants,
+                      [&](const Variant& variant) { return variant.handle == handle; });
+}
+
+void Kernel::unload() {
+  const std::scoped_lock lock(mutex_);
+  gpus_.erase(context_.device.current());
+}
+
+}  // namespace cuvee::runtime

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "device/device.hpp"
+#include "kernel/library.hpp"
+#include "runtime/allocations.hpp"
+#include "runtime/variables.hpp"
+
+namespace cuvee::runtime {
+
+/// What all of a program's kernels share.
+struct Context {
+  Context(Device& device, const Cache& cache) : device(device), cache(cache) {}
+
+  Device& device;
+  const Cache& cache;
+  kernel::Library library;
+  Allocations allocations;
+  Variables variables{device, library};
+};
+
+/// One kernel of the library, with the variants that have been compiled of it.
+class Kernel {
+ public:
+  Kernel(Context& context, std::string symbol) : context_(context), symbol_(std::move(symbol)) {}
+
+  /// The device's handle for a launch that is about to be made in `stream`.
+  const void* for_launch(dim3 grid, dim3 block, void** arguments, cudaStream_t stream);
+  /// The device's handle for code that assumes nothing.
+  const void* general();
+
+  /// Applies to all variants, also later ones.
+  void set_attribute(cudaFuncAttribute attribute, int value);
+  bool owns(const void* handle);
+  /// Drops what was loaded on the current GPU, which has been reset.
+  void unload();
+
+  /// Links and optimises the kernel, if that has not been done.
+  const kernel::Prepared& prepared();
+  std::string compile(const kernel::Facts& facts, Stage stage);
+
+ private:
+  struct Variant {
+    kernel::Facts facts;
+    const void* handle;
+    std::vector<std::pair<Storage*, void*>> copies;
+    bool copies_are_current = false;
+    bool launched = false;  // The general one, loaded for a query, must not displace better ones.
+  };
+
+  struct OnGpu {
+    std::deque<Variant> variants;
+    std::map<cudaFuncAttribute, int> attributes;
+  };
+
+  Variant& find_or_load(const kernel::Facts& facts, OnGpu& gpu);
+  void refresh_copies(Variant& variant, cudaStream_t stream);
+
+  Context& context_;
+  const std::string symbol_;
+  std::recursive_mutex mutex_;
+  std::optional<kernel::Prepared> prepared_;
+  std::map<int, OnGpu> gpus_;
+};
+
+}  // namespace cuvee::runtime

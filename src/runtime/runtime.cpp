@@ -1,0 +1,90 @@
+#include "runtime/runtime.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace cuvee::runtime {
+namespace {
+
+Runtime* the_runtime = nullptr;
+
+}  // namespace
+
+Runtime::Runtime(Device& device, const Cache& cache) : context(device, cache) {
+  the_runtime = this;
+  add_intercepted_functions(intercepted_, device);
+}
+
+Runtime& Runtime::current() { return *the_runtime; }
+
+Kernel& Runtime::kernel(const std::string& symbol) {
+  const std::scoped_lock lock(mutex_);
+  return kernels_.try_emplace(symbol, context, symbol).first->second;
+}
+
+void Runtime::register_kernel(const void* stub, const std::string& symbol) {
+  Kernel& registered = kernel(symbol);
+  const std::scoped_lock lock(mutex_);
+  stubs_.try_emplace(stub, &registered);
+}
+
+void* Runtime::register_variable(const std::string& symbol) {
+  const std::optional<kernel::Variable> variable = context.library.variable(symbol);
+  if (!variable) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  void*& address = variable_addresses_[symbol];
+  if (!address) {
+    // Unless it is managed the address is only a name, but programs do read through it by mistake.
+    address = variable->managed ? context.variables.storage(symbol).address
+                                : std::calloc(variable->size + 1, 1);
+    variable_symbols_[address] = symbol;
+  }
+  return address;
+}
+
+Kernel* Runtime::find_kernel(const void* function) {
+  const std::shared_lock lock(mutex_);
+  if (Kernel* kernel = stubs_.lookup(function)) return kernel;
+  for (auto& [symbol, kernel] : kernels_) {
+    if (kernel.owns(function)) return &kernel;
+  }
+  return nullptr;
+}
+
+Storage& Runtime::find_variable(const void* address) {
+  const std::shared_lock lock(mutex_);
+  const auto found = variable_symbols_.find(address);
+  require(found != variable_symbols_.end(), cudaErrorInvalidSymbol);
+  return context.variables.storage(found->second);
+}
+
+void* Runtime::function(const std::string& name) {
+  // The forms for a default stream per thread get the ordinary one, which orders no less.
+  llvm::StringRef plain = name;
+  if (!plain.consume_back("_ptsz")) plain.consume_back("_ptds");
+  void* intercepted = intercepted_.lookup(plain);
+  return intercepted ? intercepted : context.device.runtime_function(plain.str());
+}
+
+cudaError_t Runtime::reset_device() {
+  const std::shared_lock lock(mutex_);
+  for (auto& [symbol, kernel] : kernels_) kernel.unload();
+  const std::vector<void*> allocations = context.allocations.take_all();
+  if (!context.variables.has_managed()) {
+    context.variables.forget();
+    return CUVEE_RUNTIME_FUNCTION(context.device, cudaDeviceReset)();
+  }
+  // A real reset would take the managed variables from under the host's code.
+  CUVEE_CALL(context.device, cudaDeviceSynchronize);
+  for (void* allocation : allocations) CUVEE_CALL(context.device, cudaFree, allocation);
+  context.variables.reinitialise();
+  return cudaSuccess;
+}
+
+void stop_program(std::string_view message) {
+  std::fflush(nullptr);
+  std::fprintf(stderr, "cuvee: error: %.*s\n", int(message.size()), message.data());
+  std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace cuvee::runtime

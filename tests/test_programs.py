@@ -1,0 +1,35 @@
+"""Self-checking CUDA programs, which also pass when nvcc builds them for a real GPU."""
+
+from pathlib import Path
+
+import pytest
+import random_kernels
+
+PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.cu"))
+WITH_VECTOR_CODE = [path for path in PROGRAMS if not path.stem.startswith("runtime")]
+
+
+def name_of(path):
+    return path.stem
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=name_of)
+def test_program(on_device, program):
+    assert "cases passed" in on_device.output("run", program)
+
+
+@pytest.mark.parametrize("program", WITH_VECTOR_CODE, ids=name_of)
+def test_program_with_avx2(cuvee, program):
+    if "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this processor has no AVX2")
+    assert "cases passed" in cuvee.output("run", program, CUVEE_CPU="x86-64-v3")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_kernels_agree_with_host_code(on_device, seed):
+    assert "launches passed" in on_device.run(random_kernels.program(seed, 10))
+
+
+@pytest.mark.parametrize("processor", ["x86-64", "x86-64-v2"])
+def test_random_kernels_on_older_processors(cuvee, processor):
+    assert "launches passed" in cuvee.run(random_kernels.program(100, 5), CUVEE_CPU=processor)
