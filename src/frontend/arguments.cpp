@@ -49,7 +49,7 @@ void add_device(Arguments& arguments, const Options& options) {
        "-debug-info-kind=line-tables-only", "-fdebug-compilation-dir=.",
        options.fuse_multiply_add ? "-ffp-contract=fast-honor-pragmas" : "-ffp-contract=off"});
   if (options.fast_math) arguments.emplace_back("-fdenormal-fp-math-f32=preserve-sign");
-  if (options.openmp) arguments.emplace_back("-D_OPENMP=202011");
+  if (options.openmp) arguments.emplace_back("-D_OPENMP=201511");
 }
 
 }  // namespace

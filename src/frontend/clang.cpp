@@ -10,8 +10,6 @@
 #include <clang/Sema/Sema.h>
 #include <clang/Serialization/ASTWriter.h>
 
-#include <set>
-
 #include "support/error.hpp"
 #include "support/target.hpp"
 
@@ -48,35 +46,47 @@ class DiagnosticCollector : public clang::TextDiagnosticPrinter {
   ClangReport& report_;
 };
 
-class PreprocessorWatcher : public clang::PPCallbacks {
+/// Notices the built-in macros whose values no file accounts for.
+class RepeatabilityWatcher : public clang::PPCallbacks {
  public:
-  PreprocessorWatcher(ClangReport& report, std::set<std::string>* included_names)
-      : report_(report), included_names_(included_names) {}
+  RepeatabilityWatcher(ClangReport& report, bool in_header) : report_(report), in_header_(in_header) {}
 
   void MacroExpands(const clang::Token& name, const clang::MacroDefinition& macro,
                     clang::SourceRange, const clang::MacroArgs*) override {
     if (!macro.getMacroInfo() || !macro.getMacroInfo()->isBuiltinMacro()) return;
     const llvm::StringRef text = name.getIdentifierInfo()->getName();
     const bool tells_time = text == "__DATE__" || text == "__TIME__" || text == "__TIMESTAMP__";
-    const bool tells_main_file = text == "__BASE_FILE__" && included_names_;
-    if (tells_time || tells_main_file) report_.repeatable = false;
+    if (tells_time || (in_header_ && text == "__BASE_FILE__")) report_.repeatable = false;
   }
+
+ private:
+  ClangReport& report_;
+  bool in_header_;
+};
+
+/// Notes what a header asks of its surroundings.
+class QuestionWatcher : public clang::PPCallbacks {
+ public:
+  explicit QuestionWatcher(ParsedHeader& header) : header_(header) {}
 
   void InclusionDirective(clang::SourceLocation, const clang::Token&, llvm::StringRef name, bool,
                           clang::CharSourceRange, clang::OptionalFileEntryRef, llvm::StringRef,
                           llvm::StringRef, const clang::Module*, bool,
                           clang::SrcMgr::CharacteristicKind) override {
-    if (included_names_) included_names_->insert(name.str());
+    header_.included_names.insert(name.str());
   }
-
   void HasInclude(clang::SourceLocation, llvm::StringRef name, bool, clang::OptionalFileEntryRef,
                   clang::SrcMgr::CharacteristicKind) override {
-    if (included_names_) included_names_->insert(name.str());
+    header_.included_names.insert(name.str());
   }
+  void Defined(const clang::Token& name, const clang::MacroDefinition&, clang::SourceRange) override { note(name); }
+  void Ifdef(clang::SourceLocation, const clang::Token& name, const clang::MacroDefinition&) override { note(name); }
+  void Ifndef(clang::SourceLocation, const clang::Token& name, const clang::MacroDefinition&) override { note(name); }
 
  private:
-  ClangReport& report_;
-  std::set<std::string>* included_names_;
+  void note(const clang::Token& name) { header_.tested_macros.insert(name.getIdentifierInfo()->getName().str()); }
+
+  ParsedHeader& header_;
 };
 
 class ModuleAction : public clang::EmitLLVMOnlyAction {
@@ -86,7 +96,7 @@ class ModuleAction : public clang::EmitLLVMOnlyAction {
 
   bool BeginSourceFileAction(clang::CompilerInstance& compiler) override {
     compiler.getPreprocessor().addPPCallbacks(
-        std::make_unique<PreprocessorWatcher>(result_, nullptr));
+        std::make_unique<RepeatabilityWatcher>(result_, false));
     return EmitLLVMOnlyAction::BeginSourceFileAction(compiler);
   }
 
@@ -128,7 +138,8 @@ class HeaderAction : public clang::ASTFrontendAction {
                                                         llvm::StringRef) override {
     compiler.getLangOpts().CompilingPCH = true;
     compiler.getPreprocessor().addPPCallbacks(
-        std::make_unique<PreprocessorWatcher>(result_, &included_names_));
+        std::make_unique<RepeatabilityWatcher>(result_, true));
+compiler.getPreprocessor().addPPCallbacks(std::make_unique<QuestionWatcher>(result_));
     return std::make_unique<HeaderWriter>(
         compiler.getPreprocessor(), compiler.getModuleCache(), "", "", buffer_,
         compiler.getCodeGenOpts(), compiler.getFrontendOpts().ModuleFileExtensions, false, false);
@@ -137,17 +148,12 @@ class HeaderAction : public clang::ASTFrontendAction {
   void EndSourceFileAction() override {
     result_.failed |= !buffer_->IsComplete;
     result_.bytes.assign(buffer_->Data.data(), buffer_->Data.size());
-    result_.included_names.assign(included_names_.begin(), included_names_.end());
-    result_.identifiers = "\n";
-    for (const auto& entry : getCompilerInstance().getPreprocessor().getIdentifierTable()) {
-      result_.identifiers.append(entry.getKey()).push_back('\n');
-    }
+    result_.counter = getCompilerInstance().getPreprocessor().getCounterValue();
   }
 
  private:
   ParsedHeader& result_;
   std::shared_ptr<clang::PCHBuffer> buffer_ = std::make_shared<clang::PCHBuffer>();
-  std::set<std::string> included_names_;
 };
 
 void run(const ClangJob& job, clang::FrontendAction& action, ClangReport& report) {
@@ -169,6 +175,7 @@ void run(const ClangJob& job, clang::FrontendAction& action, ClangReport& report
 
   clang::PreprocessorOptions& preprocessor = compiler.getPreprocessorOpts();
   preprocessor.ImplicitPCHInclude = job.precompiled_header;
+  preprocessor.InitialCounterValue = job.counter;
   // Our own record of dependencies has already vouched for it.
   preprocessor.DisablePCHOrModuleValidation = clang::DisableValidationForModuleKind::PCH;
   if (job.text) {

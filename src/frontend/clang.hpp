@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct ClangJob {
   std::optional<std::string> text;
   /// One of `virtual_files`, or empty.
   std::string precompiled_header;
+  uint32_t counter = 0;  ///< Where that header left __COUNTER__.
   VirtualFiles virtual_files;
 };
 
@@ -41,10 +43,10 @@ struct ParsedModule : ClangReport {
 
 struct ParsedHeader : ClangReport {
   std::string bytes;
-  /// Every identifier that the preprocessor met, each between two newlines.
-  std::string identifiers;
+  uint32_t counter = 0;  ///< The next value of __COUNTER__.
+  std::set<std::string> tested_macros;
   /// The names in its #include directives and __has_include tests.
-  std::vector<std::string> included_names;
+  std::set<std::string> included_names;
 };
 
 ParsedModule parse_to_module(const ClangJob& job);

@@ -23,7 +23,8 @@ struct Header {
     dependencies = Dependencies(reader);
     digest = reader.value<Digest>();
     bytes = entry.part(reader.text());
-    identifiers = entry.part(reader.text());
+    counter = reader.value<uint32_t>();
+    tested_macros = reader.texts();
     included_names = reader.texts();
   }
 
@@ -32,7 +33,8 @@ struct Header {
   Dependencies dependencies;
   Digest digest;
   Bytes bytes;
-  Bytes identifiers;
+  uint32_t counter;
+  std::vector<std::string> tested_macros;
   std::vector<std::string> included_names;
 };
 
@@ -47,15 +49,24 @@ class Chain {
     job_.arguments = language_arguments(side, options);
   }
 
+  /// Most programs share one prelude. It is given only the macros that it asks about, since Clang's
+  /// has more in it than nvcc's, and -DN=5 must not reach the names that it uses.
   void add_prelude() {
     const std::string path = std::format("/{}prelude)", virtual_file_prefix);
     const std::string text = std::format("#include <{}>\n", prelude_header);
-    if (cache_.writable()) {
-      // Most macros and folders cannot affect the prelude, and then all programs share one.
-      const Header plain = precompile(path, text, {"-fpch-instantiate-templates"}, false);
-      if (plain.usable() && !affected_by_options(plain)) return append(plain, path, text);
-      if (add(path, text, false)) return;
-    }
+    std::vector<std::string> arguments = {"-fpch-instantiate-templates"};
+    Header header = precompile(path, text, arguments, false);
+    const auto is_tested = [&](llvm::StringRef flag) {
+      const llvm::StringRef name = flag.substr(2, flag.find_first_of("=(") - 2);
+      return name.starts_with("_") || llvm::is_contained(header.tested_macros, name);
+    };
+    llvm::copy_if(once_, std::back_inserter(arguments), is_tested);
+    std::erase_if(once_, is_tested);
+    const bool shadowed = is_shadowed(header);
+    if (shadowed) llvm::append_range(arguments, search_);
+    if (arguments.size() > 1) header = precompile(path, text, arguments, shadowed);
+    if (header.usable()) return append(header, path, text);
+    once_ = options_.macros;
     once_.insert(once_.end(), {"-include", prelude_header});
   }
 
@@ -90,11 +101,8 @@ class Chain {
     return arguments;
   }
 
-  bool affected_by_options(const Header& header) {
-    for (const llvm::StringRef macro : options_.macros) {
-      const std::string name = macro.substr(2, macro.find_first_of("=(") - 2).str();
-      if (header.identifiers.view().find("\n" + name + "\n") != std::string::npos) return true;
-    }
+  /// Whether the user's include folders have a file that the header would take for one of ours.
+  bool is_shadowed(const Header& header) {
     for (const std::string& folder :
          llvm::concat<const std::string>(options_.include_folders, options_.system_folders)) {
       for (const std::string& name : header.included_names) {
@@ -122,6 +130,7 @@ class Chain {
     job_.precompiled_header = std::format("/{}{}).pch", virtual_file_prefix, header.digest.hex());
     job_.virtual_files[job_.precompiled_header] = header.bytes;
     job_.virtual_files[path] = Bytes(text);
+    job_.counter = header.counter;
     dependencies_.merge(header.dependencies);
   }
 
@@ -146,7 +155,8 @@ class Chain {
     parsed.dependencies.write(writer);
     writer.add(Digest::of(parsed.bytes));
     writer.add(parsed.bytes);
-    writer.add(parsed.identifiers);
+    writer.add(parsed.counter);
+    writer.add(parsed.tested_macros);
     writer.add(parsed.included_names);
     cache_.store(key, writer.bytes());
     return Header(Bytes(writer.bytes()));

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -33,10 +34,11 @@ class RecordWriter {
     bytes_.append(8 - bytes_.size() % 8, '\0');
   }
 
-  template <class T>
-  void add(const std::vector<T>& items) {
+  template <std::ranges::sized_range Texts>
+    requires std::is_same_v<std::ranges::range_value_t<Texts>, std::string>
+  void add(const Texts& items) {
     add(items.size());
-    for (const T& item : items) add(item);
+    for (const std::string& item : items) add(item);
   }
 
   const std::string& bytes() const { return bytes_; }
