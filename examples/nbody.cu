@@ -51,7 +51,8 @@ __global__ void drift(float4* bodies, const float3* velocities, int count) {
   bodies[i].z += time_step * velocities[i].z;
 }
 
-__global__ void add_energy(const float4* bodies, const float3* velocities, int count, double* total) {
+__global__ void add_energy(const float4* bodies, const float3* velocities, int count,
+                           double* total) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   const float4 field = gravity_at(bodies[min(i, count - 1)], bodies, count);
   if (i >= count) return;
@@ -98,7 +99,8 @@ int main(int argc, char** argv) {
   const auto start = std::chrono::steady_clock::now();
   for (int step = 1; step <= steps; ++step) {
     drift<<<blocks, tile_size>>>(bodies, velocities, count);
-    kick<<<blocks, tile_size>>>(bodies, velocities, count, step < steps ? time_step : time_step / 2);
+    kick<<<blocks, tile_size>>>(bodies, velocities, count,
+                                step < steps ? time_step : time_step / 2);
   }
   check(cudaDeviceSynchronize());
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
@@ -107,7 +109,8 @@ int main(int argc, char** argv) {
   cudaDeviceProp device{};
   check(cudaGetDeviceProperties(&device, 0));
   std::printf("%d bodies, %d steps on %s\n", count, steps, device.name);
-  std::printf("%.1f billion interactions a second\n", 1e-9 * count * count * steps / elapsed.count());
+  std::printf("%.1f billion interactions a second\n",
+              1e-9 * count * count * steps / elapsed.count());
   std::printf("energy %.6f before, %.6f after\n", before, after);
   return std::abs(after - before) < 1e-3 * std::abs(before) ? 0 : 1;
 }

@@ -37,6 +37,8 @@ void add_host(Arguments& arguments, const Options& options) {
       {"-triple", host_triple, "-target-cpu", "x86-64", "-tune-cpu", "generic",
        "-mrelocation-model", "pic", "-pic-level", "2", "-funwind-tables=2", "-mconstructor-aliases",
        "-ffp-contract=off", std::format("-O{}", options.host_optimization)});
+  // nvcc leaves host code unoptimised unless asked, and many programs count on what that forgives.
+  add(arguments, {"-fwrapv", "-relaxed-aliasing", "-fno-finite-loops"});
   if (options.openmp) arguments.emplace_back("-fopenmp");
   add(arguments, options.host_flags);
 }

@@ -49,7 +49,8 @@ class DiagnosticCollector : public clang::TextDiagnosticPrinter {
 /// Notices the built-in macros whose values no file accounts for.
 class RepeatabilityWatcher : public clang::PPCallbacks {
  public:
-  RepeatabilityWatcher(ClangReport& report, bool in_header) : report_(report), in_header_(in_header) {}
+  RepeatabilityWatcher(ClangReport& report, bool in_header)
+      : report_(report), in_header_(in_header) {}
 
   void MacroExpands(const clang::Token& name, const clang::MacroDefinition& macro,
                     clang::SourceRange, const clang::MacroArgs*) override {
@@ -79,12 +80,23 @@ class QuestionWatcher : public clang::PPCallbacks {
                   clang::SrcMgr::CharacteristicKind) override {
     header_.included_names.insert(name.str());
   }
-  void Defined(const clang::Token& name, const clang::MacroDefinition&, clang::SourceRange) override { note(name); }
-  void Ifdef(clang::SourceLocation, const clang::Token& name, const clang::MacroDefinition&) override { note(name); }
-  void Ifndef(clang::SourceLocation, const clang::Token& name, const clang::MacroDefinition&) override { note(name); }
+  void Defined(const clang::Token& name, const clang::MacroDefinition&,
+               clang::SourceRange) override {
+    note(name);
+  }
+  void Ifdef(clang::SourceLocation, const clang::Token& name,
+             const clang::MacroDefinition&) override {
+    note(name);
+  }
+  void Ifndef(clang::SourceLocation, const clang::Token& name,
+              const clang::MacroDefinition&) override {
+    note(name);
+  }
 
  private:
-  void note(const clang::Token& name) { header_.tested_macros.insert(name.getIdentifierInfo()->getName().str()); }
+  void note(const clang::Token& name) {
+    header_.tested_macros.insert(name.getIdentifierInfo()->getName().str());
+  }
 
   ParsedHeader& header_;
 };
@@ -139,7 +151,7 @@ class HeaderAction : public clang::ASTFrontendAction {
     compiler.getLangOpts().CompilingPCH = true;
     compiler.getPreprocessor().addPPCallbacks(
         std::make_unique<RepeatabilityWatcher>(result_, true));
-compiler.getPreprocessor().addPPCallbacks(std::make_unique<QuestionWatcher>(result_));
+    compiler.getPreprocessor().addPPCallbacks(std::make_unique<QuestionWatcher>(result_));
     return std::make_unique<HeaderWriter>(
         compiler.getPreprocessor(), compiler.getModuleCache(), "", "", buffer_,
         compiler.getCodeGenOpts(), compiler.getFrontendOpts().ModuleFileExtensions, false, false);

@@ -71,6 +71,11 @@ std::string compile_host_code(llvm::Module& module, const std::string& unit,
                               const Options& options) {
   replace_registration(module, unit);
   redirect_library_thread_locals(module);
+  // Code reaches this by a 32-bit displacement, so it must be among the objects themselves.
+  llvm::GlobalVariable* handle =
+      module.getOrInsertGlobal("__dso_handle", llvm::Type::getInt8Ty(module.getContext()));
+  handle->setInitializer(llvm::Constant::getNullValue(handle->getValueType()));
+  handle->setLinkage(llvm::GlobalValue::WeakAnyLinkage);
   const auto level = llvm::CodeGenOpt::getLevel(options.host_optimization);
   const auto machine =
       Target{host_triple, "x86-64", ""}.machine(level.value_or(llvm::CodeGenOptLevel::Default));

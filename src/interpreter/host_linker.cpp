@@ -33,11 +33,9 @@ void* report_when_called(const std::string& name, std::index_sequence<indices...
   return reinterpret_cast<void*>(reporters[missing_functions.size() - 1]);
 }
 
-/// What a linker would take from the static parts of the C library, or from its start-up files.
+/// What a linker would take from the static parts of the C library.
 void* static_library_symbol(const std::string& name) {
-  static int module_handle = 0;
   static const llvm::StringMap<void*> symbols = {
-      {"__dso_handle", &module_handle},
       {"atexit", address_of([](void (*function)()) { return std::atexit(function); })},
       {"at_quick_exit",
        address_of([](void (*function)()) { return std::at_quick_exit(function); })},

@@ -6,6 +6,8 @@
 
 namespace cuvee::runtime {
 
+constexpr size_t most_static_shared_bytes = size_t{48} << 10;
+
 const kernel::Prepared& Kernel::prepared() {
   const std::scoped_lock lock(mutex_);
   if (prepared_) return *prepared_;
@@ -18,6 +20,10 @@ const kernel::Prepared& Kernel::prepared() {
     return write_bitcode(*module);
   });
   kernel::Signature signature = kernel::find_signature(*read_bitcode(bitcode.view()));
+  if (signature.static_shared_bytes > most_static_shared_bytes) {
+    fail("the kernel '{}' has {} bytes of static shared memory, and the limit is {}",
+         kernel::display_name(symbol_), signature.static_shared_bytes, most_static_shared_bytes);
+  }
   return prepared_.emplace(std::move(bitcode), std::move(signature));
 }
 

@@ -28,9 +28,7 @@ void compare(Device device, Host host) {
 }
 
 #define FUNCTION(where, ...) \
-  [] where(float a, float b, float c) { \
-    return static_cast<float>(__VA_ARGS__); \
-  }
+  [] where(float a, float b, float c) { return static_cast<float>(__VA_ARGS__); }
 #define CHECK_AGAINST(device, host) \
   check::context = #device;         \
   compare(FUNCTION(__device__, device), FUNCTION(, host))

@@ -15,7 +15,8 @@ __global__ void apply(const uint32_t* in, uint32_t* out, Function function) {
 
 template <typename Device, typename Host>
 void compare(Device device, Host host) {
-  auto in = tabulate<uint32_t>(3 * count, [](int i) { return scramble(i) >> (i % 5 ? 0 : i % 32); });
+  auto in =
+      tabulate<uint32_t>(3 * count, [](int i) { return scramble(i) >> (i % 5 ? 0 : i % 32); });
   in[0] = in[count + 1] = 0;
   in[2] = in[count + 2] = ~0u;
   in[3] = 1u << 31;
@@ -25,31 +26,35 @@ void compare(Device device, Host host) {
 }
 
 // Checks PTX that makes %0 from %1, %2 and %3 against an expression of a, b and c.
-#define CHECK_PTX(text, ...)                                                    \
-  check::context = text;                                                        \
-  compare(                                                                      \
-      [] __device__(uint32_t a, uint32_t b, uint32_t c) {                       \
-        uint32_t result;                                                        \
-        asm(text : "=r"(result) : "r"(a), "r"(b), "r"(c));                      \
-        return result;                                                          \
-      },                                                                        \
+#define CHECK_PTX(text, ...)                                                                      \
+  check::context = text;                                                                          \
+  compare(                                                                                        \
+      [] __device__(uint32_t a, uint32_t b, uint32_t c) {                                         \
+        uint32_t result;                                                                          \
+        asm(text : "=r"(result) : "r"(a), "r"(b), "r"(c));                                        \
+        return result;                                                                            \
+      },                                                                                          \
       []([[maybe_unused]] uint32_t a, [[maybe_unused]] uint32_t b, [[maybe_unused]] uint32_t c) { \
-        return static_cast<uint32_t>(__VA_ARGS__);                              \
+        return static_cast<uint32_t>(__VA_ARGS__);                                                \
       })
 
 uint64_t wide(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; }
 int64_t sign(uint32_t value) { return static_cast<int32_t>(value); }
 
 TEST(integer_arithmetic) {
-  CHECK_PTX("add.sat.s32 %0, %1, %2;", std::clamp<int64_t>(sign(a) + sign(b), INT32_MIN, INT32_MAX));
+  CHECK_PTX("add.sat.s32 %0, %1, %2;",
+            std::clamp<int64_t>(sign(a) + sign(b), INT32_MIN, INT32_MAX));
   CHECK_PTX("mad.hi.s32 %0, %1, %2, %3;", (sign(a) * sign(b) >> 32) + c);
   CHECK_PTX("mul24.lo.u32 %0, %1, %2;", (a & 0xffffff) * (b & 0xffffff));
   CHECK_PTX("min.s32 %0, %1, -0x10;", std::min<int64_t>(sign(a), -16));
-  CHECK_PTX("{ .reg .u64 t; .reg .u32 low; mul.wide.u32 t, %1, %2; mov.b64 {low, %0}, t; }", uint64_t{a} * b >> 32);
+  CHECK_PTX("{ .reg .u64 t; .reg .u32 low; mul.wide.u32 t, %1, %2; mov.b64 {low, %0}, t; }",
+            uint64_t{a} * b >> 32);
   CHECK_PTX("dp4a.u32.u32 %0, %1, %2, %3;",
             c + sum_over(0, 4, [&](int k) { return (a >> 8 * k & 255) * (b >> 8 * k & 255); }));
   CHECK_PTX("vabsdiff4.u32.u32.u32.add %0, %1, %2, %3;",
-            c + sum_over(0, 4, [&](int k) { return std::abs(int(a >> 8 * k & 255) - int(b >> 8 * k & 255)); }));
+            c + sum_over(0, 4, [&](int k) {
+              return std::abs(int(a >> 8 * k & 255) - int(b >> 8 * k & 255));
+            }));
 }
 
 TEST(carries_pass_between_statements) {
@@ -81,8 +86,9 @@ TEST(bits) {
 }
 
 TEST(predicates_and_branches) {
-  CHECK_PTX("{ .reg .pred p, q; setp.lt.s32 p|q, %1, %2; @p mov.b32 %0, %1; @!p selp.b32 %0, %3, 7, q; }",
-            sign(a) < sign(b) ? a : c);
+  CHECK_PTX(
+      "{ .reg .pred p, q; setp.lt.s32 p|q, %1, %2; @p mov.b32 %0, %1; @!p selp.b32 %0, %3, 7, q; }",
+      sign(a) < sign(b) ? a : c);
   CHECK_PTX("set.gt.u32.u32 %0, %1, %2;", a > b ? ~0u : 0);
   CHECK_PTX(
       "{\n.reg .pred done; .reg .b32 r<2>;\n mov.b32 r0, %1; mov.b32 r1, 0; // Counts digits.\n"
@@ -93,9 +99,12 @@ TEST(predicates_and_branches) {
 
 TEST(conversions) {
   CHECK_PTX("{ .reg .f32 f; cvt.rz.f32.u32 f, %1; cvt.rzi.u32.f32 %0, f; }",
-            a >> std::max(0, int(std::bit_width(a)) - 24) << std::max(0, int(std::bit_width(a)) - 24));
-  CHECK_PTX("{ .reg .f64 d; cvt.rn.f64.s32 d, %1; mul.f64 d, d, 0d3FD0000000000000; cvt.rmi.s32.f64 %0, d; }",
-            sign(a) >> 2);
+            a >> std::max(0, int(std::bit_width(a)) - 24)
+                     << std::max(0, int(std::bit_width(a)) - 24));
+  CHECK_PTX(
+      "{ .reg .f64 d; cvt.rn.f64.s32 d, %1; mul.f64 d, d, 0d3FD0000000000000; cvt.rmi.s32.f64 %0, "
+      "d; }",
+      sign(a) >> 2);
   CHECK_PTX("cvt.sat.u8.s32 %0, %1;", std::clamp<int64_t>(sign(a), 0, 255));
 }
 
@@ -105,7 +114,8 @@ __global__ void through_shared_memory(const uint2* in, uint32_t* out, uint32_t* 
   uint32_t x, y, lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));
   asm("ld.global.nc.v2.u32 {%0, %1}, [%2 + 8];" : "=r"(x), "=r"(y) : "l"(in + threadIdx.x));
-  asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(base + 8 * threadIdx.x), "r"(y), "r"(x) : "memory");
+  asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(base + 8 * threadIdx.x), "r"(y), "r"(x)
+               : "memory");
   asm volatile("bar.sync 0;" ::: "memory");
   uint32_t value = tile[63 - threadIdx.x].x;
   asm volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, -1;" : "+r"(value));

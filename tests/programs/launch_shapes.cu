@@ -107,9 +107,7 @@ __global__ void mark(int* out) { *out = 1; }
 __global__ void __launch_bounds__(64) mark_bounded(int* out) { out[threadIdx.x] = 1; }
 
 static void check_refused() {
-  // Releases of CUDA differ in which of the two they report.
-  const cudaError_t error = cudaGetLastError();
-  if (error != cudaErrorInvalidValue) CHECK_EQ(error, cudaErrorInvalidConfiguration);
+  CHECK_EQ(cudaGetLastError(), cudaErrorInvalidValue);
   CHECK_OK(cudaDeviceSynchronize());
 }
 

@@ -168,8 +168,7 @@ static void not_a_kernel() {}
 TEST(launching_a_host_function) {
   const void* function = reinterpret_cast<const void*>(not_a_kernel);
   const cudaError_t error = cudaLaunchKernel(function, 1, 1, nullptr, 0, nullptr);
-  // Releases of CUDA differ in which of the two they report.
-  if (error != cudaErrorInvalidResourceHandle) CHECK_EQ(error, cudaErrorInvalidDeviceFunction);
+  CHECK_EQ(error, cudaErrorInvalidResourceHandle);
   CHECK_EQ(cudaGetLastError(), error);
 }
 

@@ -7,6 +7,9 @@ __device__ inline int __reduce_add_sync(unsigned mask, int value) {
 }
 #endif
 
+__device__ inline double nan(const char*) { return __builtin_nan(""); }
+__device__ inline float nanf(const char*) { return __builtin_nanf(""); }
+
 // These differ from plain accesses only by a hint to the cache, which is dropped.
 template <class T>
 __device__ inline T __ldca(const T* address) {

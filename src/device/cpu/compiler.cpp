@@ -5,11 +5,14 @@
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include <variant>
+
 #include "device/cpu/legalise.hpp"
 #include "device/cpu/lower_operations.hpp"
 #include "device/cpu/lower_state.hpp"
 #include "device/cpu/primitives.hpp"
-#include "device/cpu/simd/barriers.hpp"
+#include "device/cpu/simd/block.hpp"
+#include "device/cpu/simd/cost.hpp"
 #include "device/cpu/simd/lanes.hpp"
 #include "device/cpu/simd/locals.hpp"
 #include "device/cpu/simd/lockstep.hpp"
@@ -42,32 +45,57 @@ std::vector<llvm::Function*> definitions_in(llvm::Module& module) {
   return functions;
 }
 
-/// Returns nothing, and says why in `obstacle`, if the kernel cannot run in lockstep.
-std::optional<Plan> build_lockstep(llvm::Module& module, const kernel::Facts& facts,
-                                   const Processor& processor, const char*& obstacle) {
-  obstacle = obstacle_to_lockstep(module, kernel::kernel_of(module));
-  if (obstacle) return std::nullopt;
+Plan finish_block(llvm::Function& kernel, uint64_t local_bytes, const kernel::Facts& facts,
+                  Layout layout) {
+  run_passes(
+      *kernel.getParent(),
+      "globaldce,function(unreachableblockelim,mem2reg,adce,simplifycfg,loop-simplify,lcssa)");
+  return {layout.lanes, build_block_entry(split_at_barriers(kernel, local_bytes), facts, layout)};
+}
+
+/// Why a kernel is not run in lockstep, and whether a plain loop over its threads will do instead.
+struct Refusal {
+  const char* reason;
+  bool needs_fibers = true;
+};
+
+std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::Facts& facts,
+                                           const Processor& processor) {
+  if (const char* reason = obstacle_to_lockstep(module, kernel::kernel_of(module)))
+    return Refusal{reason};
+  const bool threads_are_independent = !depends_on_warps(module);
   const Layout layout = choose_layout(module, facts, processor);
   llvm::Function& kernel = lower_state(module, facts, layout);
   normalise(module);
 
   uint64_t local_bytes = 0;
   llvm::Function* vector_kernel = nullptr;
-  for (llvm::Function* function : definitions_in(module)) {
+  const std::vector<llvm::Function*> functions = definitions_in(module);
+  for (llvm::Function* function : functions) {
     const bool is_kernel = function == &kernel;
     const uint64_t bytes =
         place_locals(*function, is_kernel ? kernel.getArg(frame_parameter) : nullptr, layout.lanes);
     Structure structure(*function);
     const Shapes shapes(*function, structure, layout.lanes, facts.small_memory,
-                        is_kernel ? function->arg_size() : size_t{state_parameters});
-    obstacle = obstacle_to_lockstep(structure);
-    if (obstacle) return std::nullopt;
+                        [&](const llvm::Argument& parameter) {
+                          return !is_kernel && parameter.getArgNo() >= state_parameters;
+                        });
+    if (const char* reason = obstacle_to_lockstep(structure)) return Refusal{reason};
+    if (functions.size() == 1 && threads_are_independent && is_better_scalar(structure, shapes)) {
+      return Refusal{"its lanes would spend their time on gathers", false};
+    }
     llvm::Function& vector = vectorise(*function, is_kernel, structure, shapes, processor);
     if (is_kernel) std::tie(vector_kernel, local_bytes) = std::pair(&vector, bytes);
   }
   kernel.eraseFromParent();
-  run_passes(module, "globaldce,function(unreachableblockelim,mem2reg,adce)");
-  return Plan{layout.lanes, build_block_entry(*vector_kernel, local_bytes, facts, layout)};
+  return finish_block(*vector_kernel, local_bytes, facts, layout);
+}
+
+Plan build_thread_loop(llvm::Module& module, const kernel::Facts& facts) {
+  llvm::Function& kernel = lower_state(module, facts, Layout());
+  normalise(module);
+  return finish_block(kernel, place_locals(kernel, kernel.getArg(frame_parameter), 1), facts,
+                      Layout());
 }
 
 /// Polling must let other threads run. So must volatile shared memory, whose users expect a warp's
@@ -103,7 +131,7 @@ Plan build_fibers(llvm::Module& module, const kernel::Facts& facts) {
 
   kernel::make_reducible(module);
   run_passes(module, "function(loop-simplify)");
-  Plan plan;
+  Plan plan = {.lanes = 0};
   for (llvm::Function* function : definitions_in(module)) plan.waits |= add_yields(*function);
   for (const llvm::AllocaInst* local : collect<llvm::AllocaInst>(module)) {
     plan.frame_bytes +=
@@ -135,13 +163,14 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
   llvm::StripDebugInfo(module);
 
   std::unique_ptr<llvm::Module> result = llvm::CloneModule(module);
-  const char* obstacle = nullptr;
-  std::optional<Plan> plan = build_lockstep(*result, facts, processor, obstacle);
-  if (!plan) {
-    const Trace fibers("use fibers, since", obstacle);
-    result = llvm::CloneModule(module);
-    plan = build_fibers(*result, facts);
-  }
+  const auto attempt = build_lockstep(*result, facts, processor);
+  const auto* refusal = std::get_if<Refusal>(&attempt);
+  if (refusal) result = llvm::CloneModule(module);
+  const Plan plan = !refusal                ? std::get<Plan>(attempt)
+                    : refusal->needs_fibers ? build_fibers(*result, facts)
+                                            : build_thread_loop(*result, facts);
+  const std::string how = refusal ? std::format("One thread at a time, since {}", refusal->reason)
+                                  : std::format("{} lanes in lockstep", plan.lanes);
   const auto machine = processor.target.machine(llvm::CodeGenOptLevel::Default);
   retarget(*result, *machine);
   legalise(*result, processor);
@@ -152,15 +181,11 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
       "simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce",
       machine.get());
 
-  if (stage == Stage::ir) {
-    const std::string how = obstacle ? std::format("One thread at a time, since {}", obstacle)
-                                     : std::format("{} lanes in lockstep", plan->lanes);
-    return std::format("; {}.\n{}", how, to_text(*result));
-  }
-  const Trace emit("emit", name);
+  if (stage == Stage::ir) return std::format("; {}.\n{}", how, to_text(*result));
+  const Trace emit("emit", how);
   if (stage == Stage::assembly)
     return emit_code(*result, *machine, llvm::CodeGenFileType::AssemblyFile);
-  return RecordWriter(*plan, emit_code(*result, *machine, llvm::CodeGenFileType::ObjectFile))
+  return RecordWriter(plan, emit_code(*result, *machine, llvm::CodeGenFileType::ObjectFile))
       .bytes();
 }
 

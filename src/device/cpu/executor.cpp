@@ -97,7 +97,7 @@ class Grid {
   void work(size_t worker) {
     const Fault fault = run_guarded([&] {
       auto& space = per_thread<Workspace>();
-      reserve(space.frames, kernel_.plan.lanes > 1 ? kernel_.plan.frame_bytes : 0);
+      reserve(space.frames, kernel_.plan.lanes > 0 ? kernel_.plan.frame_bytes : 0);
       reserve(space.arguments, launch_.arguments.size());
       std::ranges::copy(launch_.arguments, space.arguments.data());
       space.state = launch_.state;
@@ -118,7 +118,7 @@ class Grid {
     index = {uint32_t(first % size[0]), uint32_t(first / size[0] % size[1]),
              uint32_t(first / size[0] / size[1])};
     for (uint64_t block = first; block < end; ++block) {
-      if (kernel_.plan.lanes > 1) {
+      if (kernel_.plan.lanes > 0) {
         enter(space, 0);
       } else {
         run_threads_singly(space);

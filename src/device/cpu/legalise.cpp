@@ -121,11 +121,12 @@ class Legaliser {
                                  llvm::ConstantInt::get(type(), for_nan), result);
   }
 
-  /// Never traps. Division by zero gives all ones, as on a GPU.
+  /// Never traps. Dividing by zero gives all ones and leaves the dividend over, as on a GPU.
   Value* divide() {
     using Op = llvm::Instruction;
     const unsigned opcode = instruction_.getOpcode();
     const bool is_signed = opcode == Op::SDiv || opcode == Op::SRem;
+    const bool is_remainder = opcode == Op::SRem || opcode == Op::URem;
     Value* dividend = builder_.CreateFreeze(operand(0));
     Value* divisor = builder_.CreateFreeze(operand(1));
     Value* by_zero = builder_.CreateIsNull(divisor);
@@ -148,12 +149,11 @@ class Legaliser {
       result =
           builder_.CreateCast(is_signed ? Op::FPToSI : Op::FPToUI,
                               builder_.CreateFDiv(to_real(dividend), to_real(divisor)), type());
-      if (opcode == Op::SRem || opcode == Op::URem)
-        result = builder_.CreateSub(dividend, builder_.CreateMul(result, divisor));
+      if (is_remainder) result = builder_.CreateSub(dividend, builder_.CreateMul(result, divisor));
     } else {
       result = builder_.CreateBinOp(Op::BinaryOps(opcode), dividend, divisor);
     }
-    return builder_.CreateSelect(by_zero, integer(result, -1), result);
+    return builder_.CreateSelect(by_zero, is_remainder ? dividend : integer(result, -1), result);
   }
 
   /// To half or bfloat16, for which LLVM would call a library function lane by lane.

@@ -7,7 +7,6 @@
 #include "device/cpu/primitives.hpp"
 #include "kernel/address_space.hpp"
 #include "kernel/library.hpp"
-#include "support/error.hpp"
 #include "support/ir.hpp"
 
 namespace cuvee::cpu {
@@ -16,7 +15,6 @@ namespace {
 using llvm::Value;
 
 constexpr llvm::StringLiteral register_prefix = "llvm.nvvm.read.ptx.sreg.";
-constexpr size_t most_static_shared_bytes = 48 << 10;
 
 /// The registers that are fields of `BlockState`.
 const llvm::StringMap<size_t> register_offsets = [] {
@@ -297,10 +295,6 @@ Value* group_count(llvm::IRBuilderBase& builder, Value* state, const kernel::Fac
 
 llvm::Function& lower_state(llvm::Module& module, const kernel::Facts& facts, Layout layout) {
   const kernel::Signature signature = kernel::find_signature(module);
-  if (signature.static_shared_bytes > most_static_shared_bytes + sizeof(uint32_t)) {
-    fail("it uses {} bytes of static shared memory, and the limit is {}",
-         signature.static_shared_bytes, most_static_shared_bytes);
-  }
   for (const std::string& symbol : signature.variables) {
     module.getNamedGlobal(symbol)->setName(variable_prefix + symbol);
     module.getNamedGlobal((variable_prefix + symbol).str())->setDSOLocal(false);

@@ -34,7 +34,7 @@ inline constexpr const char* entry_name = "cuvee.run";
 
 /// What running a compiled kernel takes.
 struct Plan {
-  uint64_t lanes = 1;        ///< Threads a vector. With 1, each thread runs on a fiber.
+  uint64_t lanes = 1;        ///< Threads a vector. With 0, each thread runs on a fiber.
   uint64_t frame_bytes = 0;  ///< For a whole block in lockstep, or for each thread under fibers.
   uint64_t waits = 0;        ///< 1 if it polls memory, for other blocks or for the host.
 };

@@ -38,16 +38,15 @@ int blocks_per_multiprocessor(const Kernel& kernel, int threads, size_t dynamic_
                    int(device.sharedMemPerMultiprocessor / shared)});
 }
 
+/// CUDA 13 gives cudaErrorInvalidValue for all of these.
 void check_shape(const Kernel& kernel, const BlockState& state, size_t dynamic_shared) {
   const cudaDeviceProp& device = device_properties();
   uint64_t threads = 1;
   for (size_t axis = 0; axis < 3; ++axis) {
     require(state.grid_size[axis] - 1 < unsigned(device.maxGridSize[axis]) &&
-                state.block_size[axis] - 1 < unsigned(device.maxThreadsDim[axis]),
-            cudaErrorInvalidConfiguration);
+            state.block_size[axis] - 1 < unsigned(device.maxThreadsDim[axis]));
     threads *= state.block_size[axis];
   }
-  require(threads <= most_threads_per_block, cudaErrorInvalidConfiguration);
   require(threads <= kernel.signature.most_threads &&
           dynamic_shared <= size_t(kernel.dynamic_shared_limit));
 }

@@ -1,15 +1,14 @@
-// A block is a loop over its vectors of lanes ("groups"). At a barrier a group saves its live
-// values in its frame, notes where to resume, and gives way to the next. The loop goes round until
-// all groups have finished, so each has reached a barrier before any passes it.
+// At a barrier a group of lanes saves its live values and returns. When it resumes it loads them
+// again, or recomputes those that follow cheaply from its number and the kernel's arguments.
 #include "device/cpu/simd/barriers.hpp"
 
-#include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/SetVector.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
-#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/SSAUpdater.h>
 
 #include "device/cpu/primitives.hpp"
+#include "device/cpu/simd/shapes.hpp"
 #include "support/ir.hpp"
 
 namespace cuvee::cpu {
@@ -19,6 +18,7 @@ using llvm::BasicBlock;
 using llvm::Value;
 
 constexpr llvm::Align frame_alignment = llvm::Align::Constant<64>();
+constexpr size_t most_recomputed_instructions = 16;
 
 /// A barrier is an empty block between two others, so that a value is live across it or not.
 using Barriers = llvm::SetVector<BasicBlock*>;
@@ -41,6 +41,21 @@ BasicBlock* block_of_use(const llvm::Use& use) {
              : llvm::cast<llvm::Instruction>(use.getUser())->getParent();
 }
 
+/// The blocks that are reached from `first` before any barrier is passed, among the `allowed`.
+template <class Test>
+llvm::SetVector<BasicBlock*> up_to_barriers(BasicBlock* first, const Barriers& barriers,
+                                            Test allowed) {
+  llvm::SetVector<BasicBlock*> reached;
+  reached.insert(first);
+  for (size_t index = 0; index < reached.size(); ++index) {
+    if (barriers.contains(reached[index])) continue;
+    for (BasicBlock* after : llvm::successors(reached[index])) {
+      if (allowed(after)) reached.insert(after);
+    }
+  }
+  return reached;
+}
+
 /// Where a value is live across a barrier, and whether it may be new since the barrier before.
 struct Crossing {
   BasicBlock* barrier;
@@ -58,14 +73,8 @@ std::vector<Crossing> crossings_of(llvm::Instruction& value, const Barriers& bar
       if (before != home) live.insert(before);
     }
   }
-  llvm::SetVector<BasicBlock*> fresh;
-  fresh.insert(home);
-  for (size_t index = 0; index < fresh.size() && !live.empty(); ++index) {
-    if (barriers.contains(fresh[index])) continue;
-    for (BasicBlock* after : llvm::successors(fresh[index])) {
-      if (live.contains(after)) fresh.insert(after);
-    }
-  }
+  const auto fresh =
+      up_to_barriers(home, barriers, [&](BasicBlock* block) { return live.contains(block); });
   std::vector<Crossing> crossings;
   for (BasicBlock* block : live) {
     if (barriers.contains(block)) crossings.push_back({block, fresh.contains(block)});
@@ -73,183 +82,191 @@ std::vector<Crossing> crossings_of(llvm::Instruction& value, const Barriers& bar
   return crossings;
 }
 
-class EntryBuilder {
- public:
-  EntryBuilder(llvm::Function& kernel, uint64_t local_bytes)
-      : kernel_(kernel),
-        entry_(declare_entry(*kernel.getParent())),
-        builder_(kernel.getContext()),
-        frame_bytes_(local_bytes),
-        barriers_(isolate_barriers(kernel)) {}
+using Recipe = llvm::SetVector<llvm::Instruction*>;
 
-  uint64_t build(const kernel::Facts& facts, Layout layout) {
-    llvm::MapVector<llvm::Instruction*, std::vector<Crossing>> live;
-    for (llvm::Instruction* value : collect(kernel_)) {
-      if (barriers_.empty() || llvm::isa<llvm::AllocaInst>(value)) continue;
-      if (auto crossings = crossings_of(*value, barriers_); !crossings.empty())
-        live[value] = std::move(crossings);
+/// Adds the scalar instructions that compute a value from parameters alone, each after its
+/// operands.
+bool find_recipe(Value* value, Recipe& recipe, size_t depth = 0) {
+  auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
+  if (!instruction || recipe.contains(instruction)) return true;
+  if (llvm::isa<llvm::LoadInst>(instruction)) {
+    const auto* source =
+        llvm::dyn_cast<llvm::Argument>(llvm::getUnderlyingObject(instruction->getOperand(0)));
+    if (!source ||
+        (source->getArgNo() != state_parameter && source->getArgNo() != arguments_parameter))
+      return false;
+  } else if (!llvm::isa<llvm::BinaryOperator, llvm::CastInst, llvm::GetElementPtrInst,
+                        llvm::CmpInst>(instruction) ||
+             (instruction->isIntDivRem() &&
+              !llvm::isa<llvm::Constant>(instruction->getOperand(1)))) {
+    return false;
+  }
+  if (instruction->getType()->isVectorTy() || depth > most_recomputed_instructions) return false;
+  for (Value* operand : instruction->operands()) {
+    if (!find_recipe(operand, recipe, depth + 1)) return false;
+  }
+  recipe.insert(instruction);
+  return recipe.size() <= most_recomputed_instructions;
+}
+
+Value* follow(const Recipe& recipe, llvm::IRBuilder<>& builder) {
+  llvm::DenseMap<Value*, Value*> copies;
+  for (llvm::Instruction* original : recipe) {
+    llvm::Instruction* copy = builder.Insert(original->clone());
+    for (llvm::Use& operand : copy->operands())
+      operand.set(copies.lookup_or(operand.get(), operand.get()));
+    copies[original] = copy;
+  }
+  return copies[recipe.back()];
+}
+
+/// Whether no barrier depends on a branch that groups may take differently.
+bool barriers_are_unconditional(const Structure& structure, const Barriers& barriers) {
+  const auto has_barrier = [&](const Node* node) {
+    return llvm::any_of(barriers, [&](const BasicBlock* barrier) {
+      return node->loop ? node->loop->contains(barrier) : node->block == barrier;
+    });
+  };
+  return llvm::none_of(structure.nodes(), [&](const Node& node) {
+    return node.diverges && ((node.loop && has_barrier(&node)) ||
+                             llvm::any_of(structure.region_of(node), has_barrier));
+  });
+}
+
+/// Groups in unison get a copy of the code for each position, and those may overlap.
+bool copies_stay_small(llvm::Function& function, const Barriers& barriers) {
+  size_t total = 0;
+  for (BasicBlock* barrier : barriers) {
+    for (const BasicBlock* block :
+         up_to_barriers(barrier->getSingleSuccessor(), barriers, [](auto) { return true; })) {
+      total += block->size();
     }
-    const uint64_t most_groups = barriers_.empty() ? 1 : most_groups_in(facts, layout);
-    build_loops(facts, layout, most_groups);
-    for (const auto& [value, crossings] : live) save(*value, crossings);
-    frame_bytes_ = llvm::alignTo(frame_bytes_, frame_alignment);
-    if (frame_offset_) frame_offset_->setOperand(1, builder_.getInt64(frame_bytes_));
-    // A block's vectors all run on one thread, and these are reached only through the parameters.
-    for (unsigned index = 0; index < 4; ++index)
-      entry_.addParamAttr(index, llvm::Attribute::NoAlias);
-    kernel_.eraseFromParent();
-    return frame_bytes_ * most_groups;
+  }
+  return total <= 2 * size_t{function.getInstructionCount()} + 500;
+}
+
+class Splitter {
+ public:
+  Splitter(llvm::Function& kernel, uint64_t local_bytes)
+      : builder_(kernel.getContext()),
+        steps_{.frame_bytes = local_bytes},
+        barriers_(isolate_barriers(kernel)) {
+    steps_.in_unison = barriers_.empty();
+    if (!barriers_.empty()) find_live_values(kernel);
+    move_into_step(kernel);
+  }
+
+  Steps run() {
+    // Recomputing first, while the recipes' operands are still the original ones.
+    for (LiveValue& live : live_) define_at_resumes(live);
+    for (const LiveValue& live : live_) rewrite_uses(live);
+    steps_.frame_bytes = llvm::alignTo(steps_.frame_bytes, frame_alignment);
+    return steps_;
   }
 
  private:
-  static constexpr uint32_t finished = 0;
-  static constexpr uint32_t starting = 1;
+  struct LiveValue {
+    llvm::Instruction* value;
+    std::vector<Crossing> crossings;
+    bool is_common;
+    std::vector<std::pair<BasicBlock*, Value*>> resumed;
+  };
 
-  uint64_t most_groups_in(const kernel::Facts& facts, Layout layout) {
-    if (!facts.knows_block()) return most_threads_per_block / layout.lanes;
-    return llvm::cast<llvm::ConstantInt>(group_count(builder_, nullptr, facts, layout))
-        ->getZExtValue();
-  }
-
-  BasicBlock* new_block() { return BasicBlock::Create(entry_.getContext(), "", &entry_); }
-
-  void build_loops(const kernel::Facts& facts, Layout layout, uint64_t most_groups) {
-    BasicBlock* start = new_block();
-    BasicBlock* round = new_block();
-    BasicBlock* turn = new_block();
-    BasicBlock* next = new_block();
-    BasicBlock* body = &kernel_.getEntryBlock();
-    for (llvm::AllocaInst* scratch : collect<llvm::AllocaInst>(kernel_))
-      scratch->moveBefore(*start, start->end());
-    entry_.splice(entry_.end(), &kernel_);
-
-    builder_.SetInsertPoint(start);
-    Value* groups = group_count(builder_, entry_.getArg(1), facts, layout);
-    if (!barriers_.empty()) {
-      positions_ = builder_.CreateAlloca(builder_.getInt32Ty(), builder_.getInt32(most_groups));
-      unfinished_ = builder_.CreateAlloca(builder_.getInt1Ty());
-      builder_
-          .CreateStore(builder_.CreateVectorSplat(most_groups, builder_.getInt32(starting)),
-                       positions_)
-          ->setAlignment(llvm::Align(4));
+  void find_live_values(llvm::Function& kernel) {
+    // The analysis of lanes serves for groups too, with the group's number as what varies.
+    Structure structure(kernel);
+    const Shapes shapes(kernel, structure, 1, false, [](const llvm::Argument& parameter) {
+      return parameter.getArgNo() == group_parameter || parameter.getArgNo() == frame_parameter;
+    });
+    steps_.in_unison =
+        barriers_are_unconditional(structure, barriers_) && copies_stay_small(kernel, barriers_);
+    for (llvm::Instruction* value : collect(kernel)) {
+      if (llvm::isa<llvm::AllocaInst>(value)) continue;
+      std::vector<Crossing> crossings = crossings_of(*value, barriers_);
+      if (crossings.empty()) continue;
+      live_.push_back(
+          {value, std::move(crossings), steps_.in_unison && shapes.of(value).is_uniform()});
     }
-    builder_.CreateBr(round);
-    builder_.SetInsertPoint(round);
-    if (unfinished_) builder_.CreateStore(builder_.getFalse(), unfinished_);
-    builder_.CreateBr(turn);
-
-    builder_.SetInsertPoint(turn);
-    llvm::PHINode* group = builder_.CreatePHI(builder_.getInt32Ty(), 2);
-    frame_ = entry_.getArg(3);
-    if (barriers_.empty()) {
-      builder_.CreateBr(body);
-    } else {
-      build_dispatch(group, body, next);
-    }
-    bind_parameters(group);
-    for (llvm::ReturnInst* end : collect<llvm::ReturnInst>(entry_)) leave(end, finished, next);
-
-    builder_.SetInsertPoint(next);
-    Value* following = builder_.CreateNUWAdd(group, builder_.getInt32(1));
-    group->addIncoming(builder_.getInt32(0), round);
-    group->addIncoming(following, next);
-    BasicBlock* round_end = new_block();
-    builder_.CreateCondBr(builder_.CreateICmpULT(following, groups), turn, round_end);
-    builder_.SetInsertPoint(round_end);
-    BasicBlock* done = new_block();
-    builder_.CreateCondBr(unfinished_ ? builder_.CreateLoad(builder_.getInt1Ty(), unfinished_)
-                                      : static_cast<Value*>(builder_.getFalse()),
-                          round, done);
-    builder_.SetInsertPoint(done);
-    builder_.CreateRetVoid();
   }
 
-  void bind_parameters(Value* group) {
-    kernel_.getArg(arguments_parameter)->replaceAllUsesWith(entry_.getArg(0));
-    kernel_.getArg(state_parameter)->replaceAllUsesWith(entry_.getArg(1));
-    kernel_.getArg(shared_parameter)->replaceAllUsesWith(entry_.getArg(2));
-    kernel_.getArg(frame_parameter)->replaceAllUsesWith(frame_);
-    kernel_.getArg(group_parameter)->replaceAllUsesWith(group);
-  }
+  void move_into_step(llvm::Function& kernel) {
+    llvm::SmallVector<llvm::Type*> types(kernel.getFunctionType()->params());
+    types.append({builder_.getInt32Ty(), builder_.getPtrTy(), builder_.getPtrTy()});
+    llvm::Function* step = steps_.step =
+        llvm::Function::Create(llvm::FunctionType::get(builder_.getInt32Ty(), types, false),
+                               llvm::GlobalValue::InternalLinkage, "step", kernel.getParent());
+    BasicBlock* dispatch = BasicBlock::Create(kernel.getContext(), "", step);
+    BasicBlock* body = &kernel.getEntryBlock();
+    for (llvm::AllocaInst* scratch : collect<llvm::AllocaInst>(kernel))
+      scratch->moveBefore(*dispatch, dispatch->end());
+    step->splice(step->end(), &kernel);
+    for (llvm::Argument& parameter : kernel.args())
+      parameter.replaceAllUsesWith(step->getArg(parameter.getArgNo()));
+    kernel.eraseFromParent();
 
-  void build_dispatch(Value* group, BasicBlock* body, BasicBlock* next) {
-    Value* index = builder_.CreateZExt(group, builder_.getInt64Ty());
-    frame_offset_ =
-        builder_.Insert(llvm::BinaryOperator::CreateMul(index, index));  // Size to follow.
-    frame_ = builder_.CreatePtrAdd(frame_, frame_offset_);
-    position_ = builder_.CreateGEP(builder_.getInt32Ty(), positions_, index);
-    llvm::SwitchInst* dispatch =
-        builder_.CreateSwitch(builder_.CreateLoad(builder_.getInt32Ty(), position_), next);
-    dispatch->addCase(builder_.getInt32(starting), body);
+    const auto leave = [&](llvm::Instruction* end, uint32_t position) {
+      replace_and_erase(end, llvm::IRBuilder<>(end).CreateRet(builder_.getInt32(position)));
+    };
+    for (llvm::ReturnInst* end : collect<llvm::ReturnInst>(*step)) leave(end, Steps::finished);
+    builder_.SetInsertPoint(dispatch);
+    llvm::SwitchInst* choice = builder_.CreateSwitch(step->getArg(Steps::position), body);
+    steps_.positions = Steps::start;
     for (BasicBlock* barrier : barriers_) {
-      const uint32_t position = starting + dispatch->getNumCases();
       resumes_[barrier] = barrier->getSingleSuccessor();
-      dispatch->addCase(builder_.getInt32(position), resumes_[barrier]);
-      leave(barrier->getTerminator(), position, next);
+      choice->addCase(builder_.getInt32(++steps_.positions), resumes_[barrier]);
+      leave(barrier->getTerminator(), steps_.positions);
     }
   }
 
-  void leave(llvm::Instruction* end, uint32_t position, BasicBlock* next) {
-    llvm::IRBuilder<> builder(end);
-    if (position_) builder.CreateStore(builder.getInt32(position), position_);
-    if (position != finished) builder.CreateStore(builder.getTrue(), unfinished_);
-    builder.CreateBr(next);
-    end->eraseFromParent();
-  }
-
-  void save(llvm::Instruction& value, const std::vector<Crossing>& crossings) {
-    llvm::Type* type = value.getType();
-    const llvm::DataLayout& layout = entry_.getDataLayout();
+  void define_at_resumes(LiveValue& live) {
+    Recipe recipe;
+    const bool recomputed = find_recipe(live.value, recipe);
+    llvm::Type* type = live.value->getType();
+    const llvm::DataLayout& layout = live.value->getDataLayout();
     const llvm::Align alignment = std::min(frame_alignment, layout.getABITypeAlign(type));
-    const uint64_t offset = llvm::alignTo(frame_bytes_, alignment);
-    frame_bytes_ = offset + layout.getTypeAllocSize(type);
-    const auto slot = [&] { return builder_.CreatePtrAdd(frame_, builder_.getInt64(offset)); };
-
-    llvm::SSAUpdater versions;
-    versions.Initialize(type, "");
-    llvm::DenseMap<BasicBlock*, Value*> defined;
-    for (const auto& [barrier, is_new] : crossings) {
-      if (is_new) {
+    uint64_t& used = live.is_common ? steps_.common_bytes : steps_.frame_bytes;
+    const uint64_t offset = llvm::alignTo(used, alignment);
+    if (!recomputed) used = offset + layout.getTypeAllocSize(type);
+    const auto slot = [&](unsigned common_buffer) {
+      return builder_.CreatePtrAdd(
+          steps_.step->getArg(live.is_common ? common_buffer : unsigned{frame_parameter}),
+          builder_.getInt64(offset));
+    };
+    for (const auto& [barrier, is_new] : live.crossings) {
+      if (is_new && !recomputed) {
         builder_.SetInsertPoint(barrier->getTerminator());
-        builder_.CreateAlignedStore(&value, slot(), alignment);
+        builder_.CreateAlignedStore(live.value, slot(Steps::common_after), alignment);
       }
       BasicBlock* resume = resumes_[barrier];
       builder_.SetInsertPoint(resume, resume->begin());
-      defined[resume] = builder_.CreateAlignedLoad(type, slot(), alignment);
+      live.resumed.emplace_back(
+          resume, recomputed
+                      ? follow(recipe, builder_)
+                      : builder_.CreateAlignedLoad(type, slot(Steps::common_before), alignment));
     }
-    defined[value.getParent()] = &value;
-    for (const auto& [block, version] : defined) versions.AddAvailableValue(block, version);
-    for (llvm::Use* use : llvm::to_vector(llvm::make_pointer_range(value.uses()))) {
+  }
+
+  static void rewrite_uses(const LiveValue& live) {
+    llvm::SSAUpdater versions;
+    versions.Initialize(live.value->getType(), "");
+    for (const auto& [block, version] : live.resumed) versions.AddAvailableValue(block, version);
+    versions.AddAvailableValue(live.value->getParent(), live.value);
+    for (llvm::Use* use : llvm::to_vector(llvm::make_pointer_range(live.value->uses()))) {
       use->set(versions.GetValueAtEndOfBlock(block_of_use(*use)));
     }
   }
 
-  llvm::Function& kernel_;
-  llvm::Function& entry_;
   llvm::IRBuilder<> builder_;
-  uint64_t frame_bytes_;
+  Steps steps_;
   Barriers barriers_;
+  std::vector<LiveValue> live_;
   llvm::DenseMap<BasicBlock*, BasicBlock*> resumes_;
-  Value* frame_ = nullptr;
-  llvm::Instruction* frame_offset_ = nullptr;
-  Value* positions_ = nullptr;  // Where each group resumes.
-  Value* position_ = nullptr;   // The address of the present group's entry there.
-  Value* unfinished_ = nullptr;
 };
 
 }  // namespace
 
-llvm::Function& declare_entry(llvm::Module& module) {
-  llvm::IRBuilder<> types(module.getContext());
-  llvm::Type* pointer = types.getPtrTy();
-  auto* type = llvm::FunctionType::get(
-      types.getVoidTy(), {pointer, pointer, pointer, pointer, types.getInt32Ty()}, false);
-  return *llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, entry_name, module);
-}
-
-uint64_t build_block_entry(llvm::Function& kernel, uint64_t local_bytes, const kernel::Facts& facts,
-                           Layout layout) {
-  return EntryBuilder(kernel, local_bytes).build(facts, layout);
+Steps split_at_barriers(llvm::Function& kernel, uint64_t local_bytes) {
+  return Splitter(kernel, local_bytes).run();
 }
 
 }  // namespace cuvee::cpu

@@ -8,12 +8,25 @@
 
 namespace cuvee::cpu {
 
-/// Wraps a vectorised kernel in the `Entry` that runs a whole block, and returns how much memory
-/// that needs for frames. `local_bytes` at the start of each frame are already in use.
-uint64_t build_block_entry(llvm::Function& kernel, uint64_t local_bytes, const kernel::Facts& facts,
-                           Layout layout);
+/// A kernel cut at its barriers. `step` runs one group of lanes from a position to the next
+/// barrier, and returns the position after that.
+struct Steps {
+  static constexpr uint32_t finished = 0;
+  static constexpr uint32_t start = 1;
 
-/// Declares the `Entry`.
-llvm::Function& declare_entry(llvm::Module& module);
+  /// After the kernel's own: where to begin, and two buffers of `common_bytes`, from which a step
+  /// reads and to which it writes the values that are the same in all groups.
+  enum Parameter : uint8_t { position = frame_parameter + 1, common_before, common_after };
+
+  llvm::Function* step = nullptr;
+  uint32_t positions = 0;  ///< They run from `start` to this.
+  /// Whether all groups are known to pass the same barriers in the same order.
+  bool in_unison = false;
+  uint64_t frame_bytes = 0;  ///< For each group.
+  uint64_t common_bytes = 0;
+};
+
+/// Uses up the kernel. `local_bytes` at the start of each frame are already taken.
+Steps split_at_barriers(llvm::Function& kernel, uint64_t local_bytes);
 
 }  // namespace cuvee::cpu

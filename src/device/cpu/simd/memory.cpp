@@ -1,6 +1,8 @@
 // Vector loads and stores. In order of preference: one contiguous access; a wider one with a
 // shuffle, for a member of an array of small structs; a contiguous one for the lanes that turn out
 // to fit it, with the rest done singly; a gather or scatter.
+#include <llvm/IR/PatternMatch.h>
+
 #include <numeric>
 
 #include "device/cpu/simd/lanes.hpp"
@@ -16,7 +18,8 @@ bool has_vector_form(const llvm::Type* type) {
           llvm::is_contained({8U, 16U, 32U, 64U}, type->getScalarSizeInBits()));
 }
 
-/// An address as `base + index * scale`, with a 32-bit index where possible. That halves the work.
+/// An address as `base + (common + index) * scale`, with a 32-bit index where possible. That halves
+/// the work.
 struct IndexedAddress {
   IndexedAddress(Lanes& lanes, Value* original) {
     llvm::IRBuilder<>& builder = lanes.builder;
@@ -49,16 +52,36 @@ struct IndexedAddress {
     if (!fits && !is_block_private(original)) return;
     scale = 8;
     for (const auto& [term, factor] : terms) scale = std::gcd(scale, factor);
-    llvm::Type* words = lanes.widen(builder.getInt32Ty());
-    for (const auto& [term, factor] : terms) {
-      Value* part = builder.CreateMul(builder.CreateSExtOrTrunc(lanes.vector(term), words),
-                                      llvm::ConstantInt::get(words, factor / scale, true, true));
-      index = index ? builder.CreateAdd(index, part) : part;
-    }
+    common = builder.getInt32(0);
+    index = llvm::Constant::getNullValue(lanes.widen(builder.getInt32Ty()));
+    for (const auto& [term, factor] : terms) add_term(lanes, term, factor / scale);
     base = builder.CreatePtrAdd(lanes.base(pointer), offset);
   }
 
+  /// Keeps uniform addends apart, so that the rows of a stencil share one check of their columns.
+  void add_term(Lanes& lanes, Value* term, int64_t factor) {
+    using namespace llvm::PatternMatch;
+    Value* narrow = nullptr;
+    if (match(term, m_ZExtOrSExt(m_Value(narrow))) && narrow->getType()->isIntegerTy(32))
+      term = narrow;
+    const auto is_uniform = [&](const Value* value) { return lanes.shapes.of(value).is_uniform(); };
+    Value* left = nullptr;
+    Value* right = nullptr;
+    if (match(term, m_AddLike(m_Value(left), m_Value(right))) && term->getType()->isIntegerTy(32) &&
+        is_uniform(left) != is_uniform(right)) {
+      add_term(lanes, left, factor);
+      return add_term(lanes, right, factor);
+    }
+    llvm::IRBuilder<>& builder = lanes.builder;
+    Value*& sum = is_uniform(term) ? common : index;
+    Value* value = builder.CreateSExtOrTrunc(
+        is_uniform(term) ? lanes.base(term) : lanes.vector(term), sum->getType());
+    sum = builder.CreateAdd(
+        builder.CreateMul(value, llvm::ConstantInt::get(sum->getType(), factor, true, true)), sum);
+  }
+
   Value* base = nullptr;  // Null if the address does not have this form.
+  Value* common = nullptr;
   Value* index = nullptr;
   int64_t scale = 1;
 };
@@ -112,6 +135,8 @@ class Access {
   }
 
   Value* element_at(const IndexedAddress& indexed, Value* index) {
+    index = builder_.CreateAdd(
+        index, index->getType()->isVectorTy() ? lanes_.splat(indexed.common) : indexed.common);
     return builder_.CreateGEP(builder_.getIntNTy(indexed.scale * 8), indexed.base,
                               builder_.CreateSExt(index, index->getType()->getWithNewBitWidth(64)));
   }

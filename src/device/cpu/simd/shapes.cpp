@@ -64,13 +64,14 @@ bool can_stride(const llvm::Type* type) {
 }  // namespace
 
 Shapes::Shapes(llvm::Function& function, Structure& structure, unsigned lanes, bool small_memory,
-               unsigned first_varying)
+               llvm::function_ref<bool(const llvm::Argument&)> varies)
     : lanes_(lanes),
       lane_bits_(std::countr_zero(lanes)),
       small_memory_(small_memory),
-      first_varying_(first_varying),
       structure_(structure) {
   shapes_.reserve(function.getInstructionCount());
+  for (const llvm::Argument& parameter : function.args())
+    shapes_[&parameter] = varies(parameter) ? varying : uniform();
   for (bool changed = true; changed;) {
     changed = false;
     for (const Node& node : structure.nodes()) {
@@ -91,10 +92,7 @@ Shapes::Shapes(llvm::Function& function, Structure& structure, unsigned lanes, b
 }
 
 Shape Shapes::of(const llvm::Value* value) const {
-  if (llvm::isa<llvm::Instruction>(value)) return shapes_.lookup(value);
-  if (const auto* argument = llvm::dyn_cast<llvm::Argument>(value)) {
-    return argument->getArgNo() < first_varying_ ? uniform() : varying;
-  }
+  if (llvm::isa<llvm::Instruction, llvm::Argument>(value)) return shapes_.lookup(value);
   const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(value);
   return tidy(uniform(constant ? constant->getValue().countr_zero() : 0));
 }
@@ -108,7 +106,8 @@ Shape Shapes::evaluate(const llvm::Instruction& instruction) const {
   if (const auto* phi = llvm::dyn_cast<llvm::PHINode>(&instruction)) return evaluate_phi(*phi);
   if (const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) return evaluate_call(*call);
   if (const auto* cast = llvm::dyn_cast<llvm::CastInst>(&instruction)) return evaluate_cast(*cast);
-  if (llvm::isa<llvm::AtomicRMWInst, llvm::AtomicCmpXchgInst>(instruction)) return varying;
+  if (llvm::isa<llvm::AtomicRMWInst, llvm::AtomicCmpXchgInst, llvm::AllocaInst>(instruction))
+    return varying;
   if (llvm::isa<llvm::FreezeInst>(instruction)) return of(instruction.getOperand(0));
   if (const auto* address = llvm::dyn_cast<llvm::GetElementPtrInst>(&instruction)) {
     return evaluate_address(*address);
@@ -154,9 +153,8 @@ Shape Shapes::evaluate_call(const llvm::CallInst& call) const {
   if (llvm::all_of(call.args(), is_uniform)) {
     // A function of ours may ask for its lane, and each thread must make its own call of malloc.
     const bool is_ours = !call.getCalledFunction()->isDeclaration();
-    return llvm::isa<llvm::IntrinsicInst>(call) || (!is_ours && call.doesNotAccessMemory())
-               ? uniform()
-               : varying;
+    const bool is_pure = llvm::isa<llvm::IntrinsicInst>(call) || call.doesNotAccessMemory();
+    return is_pure && !is_ours ? uniform() : varying;
   }
   if (!llvm::isa<llvm::MinMaxIntrinsic>(call)) return varying;
   const Shape first = of(call.getArgOperand(0));

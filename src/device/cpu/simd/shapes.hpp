@@ -33,9 +33,9 @@ struct Shape {
 /// Finds every value's shape, and marks the branches that diverge in `structure`.
 class Shapes {
  public:
-  /// `small_memory` is the fact of that name. Parameters from `first_varying` on are varying.
+  /// `small_memory` is the fact of that name. `varies` tells which parameters are not uniform.
   Shapes(llvm::Function& function, Structure& structure, unsigned lanes, bool small_memory,
-         unsigned first_varying);
+         llvm::function_ref<bool(const llvm::Argument&)> varies);
 
   Shape of(const llvm::Value* value) const;
   unsigned lanes() const { return lanes_; }
@@ -56,7 +56,6 @@ class Shapes {
   unsigned lanes_;
   unsigned lane_bits_;
   bool small_memory_;
-  unsigned first_varying_;
   const Structure& structure_;
   llvm::DenseMap<const llvm::Value*, Shape> shapes_;
 };

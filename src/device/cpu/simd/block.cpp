@@ -1,0 +1,171 @@
+// A block runs in rounds, in each of which every group of lanes takes one step, so all have reached
+// a barrier before any passes it. Groups in unison need no bookkeeping: each position has a loop of
+// its own over them, out of which LLVM can hoist what they have in common.
+#include "device/cpu/simd/block.hpp"
+
+#include <llvm/ADT/DepthFirstIterator.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include "device/cpu/primitives.hpp"
+#include "support/ir.hpp"
+
+namespace cuvee::cpu {
+namespace {
+
+using llvm::BasicBlock;
+using llvm::Value;
+
+class BlockWriter {
+ public:
+  BlockWriter(const Steps& steps, const kernel::Facts& facts, Layout layout)
+      : steps_(steps),
+        entry_(declare_entry(*steps.step->getParent())),
+        builder_(new_block()),
+        groups_(group_count(builder_, entry_.getArg(1), facts, layout)),
+        most_groups_(facts.knows_block() ? llvm::cast<llvm::ConstantInt>(groups_)->getZExtValue()
+                                         : most_threads_per_block / layout.lanes),
+        common_before_(buffer(steps.common_bytes)),
+        common_after_(buffer(steps.common_bytes)) {}
+
+  uint64_t write() {
+    steps_.in_unison ? write_in_unison() : write_independently();
+    for (llvm::CallInst* call : calls_) {
+      llvm::InlineFunctionInfo unused;
+      llvm::InlineFunction(*call, unused, false, nullptr, false);
+    }
+    steps_.step->eraseFromParent();
+    // A block runs on one thread, and reaches these only through the parameters.
+    for (unsigned index = 0; index < 4; ++index)
+      entry_.addParamAttr(index, llvm::Attribute::NoAlias);
+    return frame_stride() == 0 ? steps_.frame_bytes : frame_stride() * most_groups_;
+  }
+
+ private:
+  BasicBlock* new_block() { return BasicBlock::Create(entry_.getContext(), "", &entry_); }
+
+  llvm::AllocaInst* buffer(uint64_t bytes) {
+    llvm::AllocaInst* memory =
+        builder_.CreateAlloca(llvm::ArrayType::get(builder_.getInt8Ty(), bytes));
+    memory->setAlignment(llvm::Align(64));
+    return memory;
+  }
+
+  /// Without barriers, each group is done with the frame before the next begins.
+  uint64_t frame_stride() const {
+    return steps_.positions == Steps::start ? 0 : steps_.frame_bytes;
+  }
+
+  void for_each_group(const std::function<void(Value* group)>& body) {
+    BasicBlock* before = builder_.GetInsertBlock();
+    BasicBlock* top = new_block();
+    builder_.CreateBr(top);
+    builder_.SetInsertPoint(top);
+    llvm::PHINode* group = builder_.CreatePHI(builder_.getInt32Ty(), 2);
+    body(group);
+    Value* following = builder_.CreateAdd(group, builder_.getInt32(1), "", true, true);
+    group->addIncoming(builder_.getInt32(0), before);
+    group->addIncoming(following, builder_.GetInsertBlock());
+    BasicBlock* after = new_block();
+    builder_.CreateCondBr(builder_.CreateICmpULT(following, groups_), top, after);
+    builder_.SetInsertPoint(after);
+  }
+
+  Value* take_step(Value* group, Value* position) {
+    Value* offset = builder_.CreateMul(builder_.CreateZExt(group, builder_.getInt64Ty()),
+                                       builder_.getInt64(frame_stride()));
+    return calls_.emplace_back(builder_.CreateCall(
+        steps_.step, {entry_.getArg(1), entry_.getArg(2), group, entry_.getArg(0),
+                      builder_.CreatePtrAdd(entry_.getArg(3), offset), position, common_before_,
+                      common_after_}));
+  }
+
+  void write_in_unison() {
+    std::vector<BasicBlock*> rounds(steps_.positions + 1);
+    std::ranges::generate(rounds, [&] { return new_block(); });
+    builder_.CreateBr(rounds[Steps::start]);
+    for (uint32_t position = Steps::start; position <= steps_.positions; ++position) {
+      builder_.SetInsertPoint(rounds[position]);
+      Value* next = nullptr;
+      for_each_group([&](Value* group) { next = take_step(group, builder_.getInt32(position)); });
+      builder_.CreateMemCpy(common_before_, common_before_->getAlign(), common_after_,
+                            common_after_->getAlign(), steps_.common_bytes);
+      const std::vector<uint32_t> possible = positions_after(position);
+      llvm::SwitchInst* choice =
+          builder_.CreateSwitch(next, rounds[possible.empty() ? Steps::finished : possible[0]]);
+      for (size_t index = 1; index < possible.size(); ++index) {
+        choice->addCase(builder_.getInt32(possible[index]), rounds[possible[index]]);
+      }
+    }
+    builder_.SetInsertPoint(rounds[Steps::finished]);
+    builder_.CreateRetVoid();
+  }
+
+  std::vector<uint32_t> positions_after(uint32_t position) {
+    auto* dispatch = llvm::cast<llvm::SwitchInst>(steps_.step->getEntryBlock().getTerminator());
+    std::vector<uint32_t> positions;
+    for (const BasicBlock* block : llvm::depth_first(
+             dispatch->findCaseValue(builder_.getInt32(position))->getCaseSuccessor())) {
+      if (const auto* end = llvm::dyn_cast<llvm::ReturnInst>(block->getTerminator())) {
+        positions.push_back(llvm::cast<llvm::ConstantInt>(end->getReturnValue())->getZExtValue());
+      }
+    }
+    return positions;
+  }
+
+  void write_independently() {
+    llvm::Type* word = builder_.getInt32Ty();
+    Value* positions = buffer(most_groups_ * sizeof(uint32_t));
+    Value* unfinished = builder_.CreateAlloca(word);
+    builder_.CreateAlignedStore(
+        builder_.CreateVectorSplat(most_groups_, builder_.getInt32(Steps::start)), positions,
+        llvm::Align(4));
+    BasicBlock* round = new_block();
+    builder_.CreateBr(round);
+    builder_.SetInsertPoint(round);
+    builder_.CreateStore(builder_.getInt32(0), unfinished);
+    for_each_group([&](Value* group) {
+      Value* slot = builder_.CreateGEP(word, positions, group);
+      Value* position = builder_.CreateLoad(word, slot);
+      BasicBlock* running = new_block();
+      BasicBlock* after = new_block();
+      builder_.CreateCondBr(builder_.CreateIsNull(position), after, running);
+      builder_.SetInsertPoint(running);
+      Value* next = take_step(group, position);
+      builder_.CreateStore(next, slot);
+      builder_.CreateStore(builder_.CreateOr(builder_.CreateLoad(word, unfinished), next),
+                           unfinished);
+      builder_.CreateBr(after);
+      builder_.SetInsertPoint(after);
+    });
+    BasicBlock* done = new_block();
+    builder_.CreateCondBr(builder_.CreateIsNull(builder_.CreateLoad(word, unfinished)), done,
+                          round);
+    builder_.SetInsertPoint(done);
+    builder_.CreateRetVoid();
+  }
+
+  const Steps& steps_;
+  llvm::Function& entry_;
+  llvm::IRBuilder<> builder_;
+  Value* groups_;
+  uint64_t most_groups_;
+  llvm::AllocaInst* common_before_;
+  llvm::AllocaInst* common_after_;
+  std::vector<llvm::CallInst*> calls_;
+};
+
+}  // namespace
+
+llvm::Function& declare_entry(llvm::Module& module) {
+  llvm::IRBuilder<> types(module.getContext());
+  llvm::Type* pointer = types.getPtrTy();
+  auto* type = llvm::FunctionType::get(
+      types.getVoidTy(), {pointer, pointer, pointer, pointer, types.getInt32Ty()}, false);
+  return *llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, entry_name, module);
+}
+
+uint64_t build_block_entry(const Steps& steps, const kernel::Facts& facts, Layout layout) {
+  return BlockWriter(steps, facts, layout).write();
+}
+
+}  // namespace cuvee::cpu
