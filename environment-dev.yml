@@ -7,3 +7,4 @@ dependencies:
   - pytest-xdist=3
   - ruff=0.16
   - mypy=1
+  - clhpp

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <random>
+#include <string>
 
 constexpr int tile_size = 128;
 constexpr float softening = 0.01f;
@@ -67,8 +68,8 @@ void check(cudaError_t status) {
 }
 
 int main(int argc, char** argv) {
-  const int count = argc > 1 ? std::atoi(argv[1]) : 8192;
-  const int steps = argc > 2 ? std::atoi(argv[2]) : 50;
+  const int count = argc > 1 ? std::stoi(argv[1]) : 8192;
+  const int steps = argc > 2 ? std::stoi(argv[2]) : 50;
   const int blocks = (count + tile_size - 1) / tile_size;
 
   float4* bodies = nullptr;

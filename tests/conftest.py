@@ -11,7 +11,8 @@ import pytest
 
 @functools.cache
 def has_gpu():
-    return subprocess.run(["cuvee", "info", "--device", "gpu"], capture_output=True).returncode == 0
+    command = ["cuvee", "info", "--device", "gpu"]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 @pytest.fixture(params=["cpu", "gpu"])

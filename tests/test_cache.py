@@ -66,7 +66,7 @@ def test_a_new_header_shadows_the_old(cuvee):
 
 
 def test_a_new_header_shadows_one_of_the_prelude(cuvee):
-    source = "#ifndef MINE\n#define MINE 0\n#endif\nint main() { printf(\"%d\", MINE); }"
+    source = '#ifndef MINE\n#define MINE 0\n#endif\nint main() { printf("%d", MINE); }'
     cuvee.write("mine/other.h", "")
     assert cuvee.run(source, "-Imine") == "0"
     cuvee.write("mine/assert.h", "#define MINE 1\n#include_next <assert.h>\n")
@@ -80,7 +80,7 @@ def test_a_changed_flag(cuvee):
 
 
 def test_the_time_of_compiling_is_never_stale(cuvee):
-    cuvee.write("value.h", 'const char* when = __TIME__;\n')
+    cuvee.write("value.h", "const char* when = __TIME__;\n")
     source = '#include "value.h"\nint main() { puts(when); }'
     first = cuvee.run(source)
     time.sleep(1.1)
@@ -95,10 +95,18 @@ def test_the_time_of_compiling_is_never_stale(cuvee):
         ("int y[1] = {", '#include "h.h"\n5};\n#define y y[0]', "5"),
         ("#pragma once\nint y = 6;", '#include "h.h"\nint z;\n#include "h.h"', "6"),
         ("int x = __COUNTER__;", '#include "h.h"\nint y = __COUNTER__ - x;', "1"),
-        ("", '/* a\ncomment */ #include "h.h" // more\n\n#define A \\\n1\n#include <map>\nint y = __LINE__;', "7"),
+        (
+            "",
+            '/* a\ncomment */ #include "h.h" // more\n\n#define A \\\n1\n#include <map>\nint y = __LINE__;',
+            "7",
+        ),
         ("int y = 8;", '#if 0\n#include "gone.h"\n#else\n#include "h.h"\n#endif', "8"),
         ("int y = 9;", '#ifndef GUARD\n#include "h.h"\nint z;\n#endif', "9"),
-        ("#pragma pack(1)", '#include "h.h"\nstruct S { char c; int i; };\nint y = sizeof(S);', "5"),
+        (
+            "#pragma pack(1)",
+            '#include "h.h"\nstruct S { char c; int i; };\nint y = sizeof(S);',
+            "5",
+        ),
         (
             "struct Late;\ntemplate <class T> int size() { return sizeof(T); }\nint y = size<Late>();",
             '#include "h.h"\nstruct Late { char c[11]; };',

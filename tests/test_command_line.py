@@ -35,7 +35,9 @@ def test_streams_arguments_and_status_are_the_programs(on_device):
           return 7;
         }
     """
-    result = on_device("run", on_device.write("a.cu", source), "--", "-x", "a b", "--", stdin="in\n")
+    result = on_device(
+        "run", on_device.write("a.cu", source), "--", "-x", "a b", "--", stdin="in\n"
+    )
     assert (result.returncode, result.stdout) == (7, "in|-x|a b|--")
     assert result.stderr == "to standard error"
 
@@ -109,7 +111,15 @@ def test_device_code_is_linked_across_files(on_device):
         ["-DVALUE=4", "-UVALUE", "--define-macro=OTHER,VALUE=max(2,5)"],
         ["-Iinclude", "-include", "value.h"],
         ["-Xcompiler", "-DVALUE=5,-Wall,-O3", "-Xcompiler=-fPIC"],
-        ["-DVALUE=5", "-arch=sm_75", "-rdc=true", "--use_fast_math", "-lineinfo", "-lm", "-lcudart"],
+        [
+            "-DVALUE=5",
+            "-arch=sm_75",
+            "-rdc=true",
+            "--use_fast_math",
+            "-lineinfo",
+            "-lm",
+            "-lcudart",
+        ],
         ["-DVALUE=5", "-gencode", "arch=compute_80,code=sm_80", "--extended-lambda", "-g", "-G"],
     ],
     ids=" ".join,
@@ -145,10 +155,13 @@ def test_fused_multiply_add_can_be_turned_off(on_device, flag, expected):
 @pytest.mark.parametrize("kind", ["shared", "static"])
 def test_libraries(cuvee, kind):
     compiler = shutil.which("x86_64-conda-linux-gnu-g++") or "g++"
-    cuvee.write("lib/answer.cpp", "#include <cstdlib>\nint ready = std::atoi(\"42\");\n")
+    cuvee.write("lib/answer.cpp", '#include <cstdlib>\nint ready = std::atoi("42");\n')
     commands = {
         "shared": [[compiler, "-shared", "-fPIC", "answer.cpp", "-o", "libanswer.so"]],
-        "static": [[compiler, "-c", "-fPIC", "answer.cpp"], ["llvm-ar" if shutil.which("llvm-ar") else "ar", "rc", "libanswer.a", "answer.o"]],
+        "static": [
+            [compiler, "-c", "-fPIC", "answer.cpp"],
+            ["llvm-ar" if shutil.which("llvm-ar") else "ar", "rc", "libanswer.a", "answer.o"],
+        ],
     }
     for command in commands[kind]:
         subprocess.run(command, cwd=cuvee.folder / "lib", check=True)
@@ -258,10 +271,10 @@ def test_warnings_are_shown_on_every_run(cuvee):
             "undefined symbol 'f(int)' in device code, used by the kernel 'k()'",
         ),
         (
-            "__global__ void k(int* p) { __shared__ int s[20000]; s[*p] = 1; *p = s[p[1]]; }"
-            "int main() { k<<<1, 1>>>(nullptr); }",
+            """__global__ void k(int* p) { __shared__ int s[20000]; s[*p] = 1; *p = s[p[1]]; }
+            int main() { k<<<1, 1>>>(nullptr); }""",
             ["a.cu"],
-            "shared",
+            "80000 bytes of static shared memory",
         ),
     ],
 )
@@ -294,7 +307,9 @@ def test_driver_too_old(cuvee):
     )
     compiler = shutil.which("x86_64-conda-linux-gnu-gcc") or "gcc"
     folder = cuvee.folder / "driver"
-    subprocess.run([compiler, "-shared", "-fPIC", "old.c", "-o", "libcuda.so.1"], cwd=folder, check=True)
+    subprocess.run(
+        [compiler, "-shared", "-fPIC", "old.c", "-o", "libcuda.so.1"], cwd=folder, check=True
+    )
     name = cuvee.write("a.cu", "int main() {}")
     errors = cuvee.error("run", "--device", "gpu", name, LD_LIBRARY_PATH=str(folder))
     assert "driver is too old: it supports CUDA 12.4" in errors

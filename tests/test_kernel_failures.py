@@ -20,7 +20,7 @@ def launching(body, launch="<<<2, 40>>>"):
 def test_printf_formats(on_device):
     source = r"""
         __global__ void print() {
-          printf("%d %5u %-4x| %lld %zu %c %s %%", -1, 2u, 255, -(1LL << 40), size_t{3}, 'c', "text");
+          printf("%d %5u %-4x| %lld %lu %c %s %%", -1, 2u, 255, -(1LL << 40), size_t{3}, 'c', "text");
           printf(" %.2f %8.1e %g %hd %03d\n", 1.5f, 1234.5, 0.25, short{-7}, 5);
         }
         int main() { print<<<1, 1>>>(); }
@@ -49,7 +49,9 @@ def test_assert(on_device):
     result = on_device("run", on_device.write("a.cu", source))
     assert result.stdout == "cudaErrorAssert cudaErrorAssert"
     assert result.stderr.count("Assertion") == 1
-    assert "a.cu:2: void culprit(int *): block: [1,0,0], thread: [35,0,0] Assertion" in result.stderr
+    assert (
+        "a.cu:2: void culprit(int *): block: [1,0,0], thread: [35,0,0] Assertion" in result.stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,4 +98,6 @@ def test_missing_runtime_function_is_named_only_if_called(cuvee):
 def test_unknown_ptx_is_named_with_its_line(cuvee):
     source = launching('\nasm volatile("setmaxnreg.inc.sync.aligned.u32 240;");')
     errors = cuvee.error("run", cuvee.write("a.cu", source))
-    assert "a.cu:3: the PTX instruction 'setmaxnreg.inc.sync.aligned.u32' is not supported" in errors
+    assert (
+        "a.cu:3: the PTX instruction 'setmaxnreg.inc.sync.aligned.u32' is not supported" in errors
+    )

@@ -34,8 +34,10 @@ double median_milliseconds(Call call, Wait wait) {
 
   batch_milliseconds(compiling_calls, call, wait);
   double latest = 0;
-  for (double spent = 0; spent < warm_up_milliseconds; spent += latest) {
+  double spent = 0;
+  while (spent < warm_up_milliseconds) {
     latest = batch_milliseconds(1, call, wait);
+    spent += latest;
   }
   int calls = static_cast<int>(sample_milliseconds / latest) + 1;
   std::vector<double> times(std::clamp(static_cast<int>(budget_milliseconds / latest), 3, 15));

@@ -10,7 +10,7 @@ namespace cuvee {
 void run_command(std::span<const std::string> words) {
   const auto separator = std::ranges::find(words, "--");
   const frontend::Options options = frontend::parse_options({words.begin(), separator});
-  Program program(options, open_device(options.device));
+  Program program(options, [&] { return open_device(options.device); });
   program.run({separator == words.end() ? separator : separator + 1, words.end()});
 }
 
@@ -24,10 +24,10 @@ std::string show_command(std::span<const std::string> words) {
   if (what != "ptx" && what != "asm" && what != "ir")
     fail("cannot show '{}': choose ptx, asm or ir", what);
   if (what == "asm") options.device = "cpu";
-  std::unique_ptr<Device> device =
-      what == "ptx" ? open_ptx_compiler(options.architecture) : open_device(options.device);
-  return Program(std::move(options), std::move(device))
-      .show(kernel, what == "ir" ? Stage::ir : Stage::assembly);
+  Program program(options, [&] {
+    return what == "ptx" ? open_ptx_compiler(options.architecture) : open_device(options.device);
+  });
+  return program.show(kernel, what == "ir" ? Stage::ir : Stage::assembly);
 }
 
 std::string info_command(std::span<const std::string> words) {

@@ -7,7 +7,7 @@
 #include "frontend/host_code.hpp"
 #include "interpreter/host_linker.hpp"
 #include "support/error.hpp"
-#include "support/trace.hpp"
+#include "support/settings.hpp"
 
 namespace cuvee {
 namespace {
@@ -27,49 +27,69 @@ bool is_named(llvm::StringRef signature, llvm::StringRef name) {
   return false;
 }
 
-}  // namespace
-
-Program::Program(frontend::Options options, std::unique_ptr<Device> device)
-    : options_(std::move(options)), device_(std::move(device)), runtime_(*device_, cache_) {
-  if (options_.architecture == 0) options_.architecture = device_->architecture();
-  if (device_->is_gpu() && options_.architecture > device_->architecture()) {
-    fail("-arch asks for sm_{}, but the GPU is sm_{}", options_.architecture,
-         device_->architecture());
-  }
-  const std::jthread warming([this] { device_->warm_up(); });
-  compile_files();
-  for (const frontend::Unit& unit : units_) {
-    if (!unit.device_bitcode.view().empty())
-      runtime_.context.library.add(unit.name, unit.device_bitcode);
-  }
-  runtime_.context.library.check_definitions();
-}
-
-void Program::compile_files() {
+std::vector<frontend::Unit> compile_files(frontend::Options options, int architecture,
+                                          const Cache& cache) {
+  options.architecture = architecture;
   std::vector<std::string> sources;
-  llvm::copy_if(options_.files, std::back_inserter(sources), std::not_fn(is_library_file));
+  llvm::copy_if(options.files, std::back_inserter(sources), std::not_fn(is_library_file));
   if (sources.empty()) fail("no source file was given");
-  units_.resize(sources.size());
+  std::vector<frontend::Unit> units(sources.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t index = next++; index < sources.size(); index = next++) {
-      units_[index] = frontend::compile_unit(sources[index], options_, cache_);
+      units[index] = frontend::compile_unit(sources[index], options, cache);
     }
   };
-  std::vector<std::future<void>> helpers(
-      std::min<size_t>(sources.size(), std::thread::hardware_concurrency()) - 1);
+  const size_t threads = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, sources.size());
+  std::vector<std::future<void>> helpers(threads - 1);
   for (std::future<void>& helper : helpers) helper = std::async(std::launch::async, work);
   work();
   for (std::future<void>& helper : helpers) helper.get();
+  return units;
+}
+
+}  // namespace
+
+Program::Program(frontend::Options options, const std::function<std::unique_ptr<Device>()>& open)
+    : options_(std::move(options)) {
+  std::promise<int> architecture;
+  std::future<void> opening = std::async(std::launch::async, [&] {
+    try {
+      device_ = open();
+    } catch (...) {
+      return architecture.set_exception(std::current_exception());
+    }
+    architecture.set_value(device_->architecture());
+    device_->warm_up();
+  });
+  // A driver takes as long to start as a small file to compile, so bet on the same GPU as last
+  // time.
+  const std::shared_future<int> known = architecture.get_future();
+  const Digest key = cache_key("architecture", options_.device, setting("CUVEE_DEVICE"));
+  const Bytes last = cache_.load(key);
+  const int guess = options_.architecture != 0 ? options_.architecture
+                    : last                     ? RecordReader(last.view()).value<int>()
+                                               : known.get();
+  units_ = compile_files(options_, guess, cache_);
+  if (options_.architecture == 0 && (!last || guess != known.get())) {
+    cache_.store(key, RecordWriter(known.get()).bytes());
+    if (guess != known.get()) units_ = compile_files(options_, known.get(), cache_);
+  }
+  if (options_.architecture > known.get() && device_->is_gpu()) {
+    fail("-arch asks for sm_{}, but the GPU is sm_{}", options_.architecture, known.get());
+  }
 
   for (const frontend::Unit& unit : units_) std::fputs(unit.diagnostics.c_str(), stderr);
+  kernel::Library& library = runtime_.emplace(*device_, cache_).context.library;
   for (const frontend::Unit& unit : units_) {
     if (unit.failed) fail("'{}' did not compile", unit.file);
+    if (!unit.device_bitcode.view().empty()) library.add(unit.name, unit.device_bitcode);
   }
+  library.check_definitions();
 }
 
 void Program::run(std::span<const std::string> arguments) {
-  HostLinker& linker = *new HostLinker(options_, runtime_);
+  HostLinker& linker = *new HostLinker(options_, *runtime_);
   linker.add(units_);
   const auto main = reinterpret_cast<int (*)(int, char**, char**)>(linker.find("main"));
 
@@ -90,7 +110,7 @@ void Program::run(std::span<const std::string> arguments) {
 std::string Program::show(const std::string& kernel, Stage stage) {
   std::vector<std::string> matches;
   std::string all;
-  for (const std::string& symbol : runtime_.context.library.kernels()) {
+  for (const std::string& symbol : runtime_->context.library.kernels()) {
     all += "\n  " + kernel::display_name(symbol);
     if (symbol == kernel || is_named(kernel::display_name(symbol), kernel))
       matches.push_back(symbol);
@@ -99,7 +119,7 @@ std::string Program::show(const std::string& kernel, Stage stage) {
     fail("there is no kernel '{}'. The kernels are:{}", kernel, all.empty() ? " none" : all);
   std::string text;
   for (const std::string& symbol : matches) {
-    text += runtime_.kernel(symbol).compile({.whole_rows = 1, .small_memory = 1}, stage);
+    text += runtime_->kernel(symbol).compile({.whole_rows = 1, .small_memory = 1}, stage);
   }
   return text;
 }

@@ -11,8 +11,9 @@ namespace cuvee {
 /// Source files, compiled for a device. Only one may exist in a process.
 class Program {
  public:
-  /// Writes the compiler's diagnostics to standard error, and throws if any file has errors.
-  Program(frontend::Options options, std::unique_ptr<Device> device);
+  /// Opens the device, with `open`, while it compiles. Writes the compiler's diagnostics to
+  /// standard error, and throws if any file has errors.
+  Program(frontend::Options options, const std::function<std::unique_ptr<Device>()>& open);
 
   /// Links the host's code, runs `main` and exits with its status.
   [[noreturn]] void run(std::span<const std::string> arguments);
@@ -21,12 +22,10 @@ class Program {
   std::string show(const std::string& kernel, Stage stage);
 
  private:
-  void compile_files();
-
   frontend::Options options_;
   Cache cache_;
   std::unique_ptr<Device> device_;
-  runtime::Runtime runtime_;
+  std::optional<runtime::Runtime> runtime_;
   std::vector<frontend::Unit> units_;
 };
 

@@ -278,6 +278,10 @@ bool link_libdevice(llvm::Module& module) {
   };
   if (llvm::none_of(module, is_wanted)) return false;
   const bool fast_math = uses_fast_math(module);
+  llvm::SmallPtrSet<const llvm::Function*, 16> ours;
+  for (const llvm::Function& function : module) {
+    if (!function.isDeclaration()) ours.insert(&function);
+  }
   link_needed(module, read_bitcode_lazily(resource_bytes("lib/libdevice.bc"), module.getContext()));
   // libdevice asks how the program was compiled.
   for (llvm::CallInst* call : collect<llvm::CallInst>(module)) {
@@ -290,6 +294,13 @@ bool link_libdevice(llvm::Module& module) {
                            : question.starts_with("__CUDA_PREC") && !fast_math;
     replace_and_erase(call, llvm::ConstantInt::get(call->getType(), answer));
   }
+  // Its functions are meant to be fused, as nvcc does.
+  for (llvm::BinaryOperator* operation : collect<llvm::BinaryOperator>(module)) {
+    if (operation->getType()->isFloatingPointTy() && !ours.contains(operation->getFunction())) {
+      operation->setHasAllowContract(true);
+    }
+  }
+  fuse_multiply_adds(module);
   return true;
 }
 

@@ -10,6 +10,7 @@
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"
 #include "kernel/ptx/reader.hpp"
+#include "kernel/unrolling.hpp"
 #include "support/ir.hpp"
 #include "support/trace.hpp"
 
@@ -61,8 +62,10 @@ void inline_calls(llvm::Module& module, bool honour_noinline) {
 void simplify(llvm::Module& module) {
   run_passes(module,
              "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
-             "simplifycfg,loop-mssa(loop-instsimplify,licm,loop-rotate,licm),"
-             "loop(narrow-indvars,loop-deletion,loop-unroll-full),sroa,memcpyopt,gvn,sccp,"
+             "simplifycfg,loop-mssa(loop-instsimplify,licm,loop-rotate,licm))");
+  plan_unrolling(module, false);
+  run_passes(module,
+             "function(loop(narrow-indvars,loop-deletion,loop-unroll-full),sroa,memcpyopt,gvn,sccp,"
              "correlated-propagation,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg),"
              "globaldce");
 }

@@ -10,6 +10,7 @@
 #include "kernel/address_space.hpp"
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"
+#include "kernel/unrolling.hpp"
 #include "support/target.hpp"
 #include "support/trace.hpp"
 
@@ -97,6 +98,8 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   const Trace trace("compile for the GPU", kernel.getName());
   const std::vector<std::string> variables = kernel::variables_of(module);
   llvm::StripDebugInfo(module);
+  run_passes(module, "function(instsimplify,simplifycfg,loop-simplify)");
+  kernel::plan_unrolling(module, true);
   kernel::link_libdevice(module);
   hide_all_but_the_kernel(module);
   if (facts.knows_block() && !kernel.hasFnAttribute("nvvm.maxntid")) {

@@ -1,8 +1,7 @@
 // Allocation. Every kind of memory is ordinary memory of this process.
 #include "device/cpu/api/memory.hpp"
 
-#include <llvm/Support/Alignment.h>
-#include <sys/mman.h>
+#include <llvm/Support/MathExtras.h>
 
 #include <deque>
 #include <shared_mutex>
@@ -16,7 +15,6 @@ namespace cuvee::cpu {
 namespace {
 
 constexpr size_t pitch_alignment = 512;
-constexpr size_t huge_page_bytes = size_t{2} << 20;
 /// A GPU forgives a small overrun, and many programs have one.
 constexpr size_t slack_bytes = 4096;
 constexpr size_t staggers = 8;
@@ -37,19 +35,13 @@ class Memory {
     require(size <= available(), cudaErrorMemoryAllocation);
     // Arrays that all start at the same place in a page would fight over the same cache sets.
     const size_t stagger = size < slack_bytes ? 0 : ++count_ % staggers * stagger_bytes;
-    const bool huge = size >= huge_page_bytes;
-    const size_t needed =
-        size + staggers * stagger_bytes + slack_bytes + (huge ? huge_page_bytes : 0);
+    const size_t needed = size + staggers * stagger_bytes + slack_bytes;
     std::shared_ptr<Mapping> pages = pooled ? take_from_pool(needed) : nullptr;
     if (!pages) pages = std::make_shared<Mapping>(needed, false);
-    char* start = pages->data();
-    if (huge) {
-      madvise(start, pages->size(), MADV_HUGEPAGE);
-      start += llvm::offsetToAlignedAddr(start, llvm::Align(huge_page_bytes));
-    }
-    allocations_.insert(start + stagger, size, {type, flags, std::move(pages)});
+    char* start = pages->data() + stagger;
+    allocations_.insert(start, size, {type, flags, std::move(pages)});
     used_ += size;
-    return start + stagger;
+    return start;
   }
 
   /// Forgets an allocation, and returns its pages, which live on until that is dropped.

@@ -1,6 +1,8 @@
 #include "device/cpu/simd/lanes.hpp"
 
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
 #include "device/cpu/lower_state.hpp"
 
@@ -146,6 +148,37 @@ Value* Lanes::blend(Value* condition, Value* chosen, Value* otherwise) {
     return blend(condition, get_member(builder, chosen, index),
                  get_member(builder, otherwise, index));
   });
+}
+
+Value* Lanes::permute(Value* words, Value* sources) {
+  sources = builder.CreateAnd(sources, count - 1);
+  if (auto* fixed = llvm::dyn_cast<llvm::ConstantDataVector>(sources)) {
+    return builder.CreateShuffleVector(words, llvm::PoisonValue::get(words->getType()), fixed);
+  }
+  if (processor.vector_bits < 256) {
+    Value* pointers =
+        builder.CreateGEP(builder.getInt32Ty(), spill(words), builder.CreateFreeze(sources));
+    return builder.CreateMaskedGather(words->getType(), pointers, llvm::Align(4));
+  }
+  // Each register of the result picks from each register of the input in turn.
+  const unsigned width = std::min(count, processor.vector_bits / 32);
+  const auto id =
+      width == 16 ? llvm::Intrinsic::x86_avx512_permvar_si_512 : llvm::Intrinsic::x86_avx2_permd;
+  const auto part = [&](Value* whole, unsigned first) {
+    return builder.CreateShuffleVector(whole, llvm::createSequentialMask(first, width, 0));
+  };
+  llvm::SmallVector<Value*> results;
+  for (unsigned first = 0; first < count; first += width) {
+    Value* wanted = part(sources, first);
+    Value* result = builder.CreateIntrinsic(id, {part(words, 0), wanted});
+    for (unsigned from = width; from < count; from += width) {
+      result = builder.CreateSelect(
+          builder.CreateICmpSGE(wanted, llvm::ConstantInt::get(wanted->getType(), from)),
+          builder.CreateIntrinsic(id, {part(words, from), wanted}), result);
+    }
+    results.push_back(result);
+  }
+  return results.size() == 1 ? results[0] : llvm::concatenateVectors(builder, results);
 }
 
 bool Lanes::all_active() const {

@@ -32,11 +32,14 @@ class Lanes {
   /// 0, stride, 2 * stride, ...
   llvm::Constant* ramp(llvm::Type* element, int64_t stride = 1) const;
   Value* blend(Value* condition, Value* chosen, Value* otherwise);
+  /// Each lane gets the 32-bit integer of the lane that `sources` names, modulo their number.
+  Value* permute(Value* words, Value* sources);
 
   bool all_active() const;
   /// A mask as an integer with a bit for each lane.
   Value* bits_of(Value* lanes);
   Value* any(Value* lanes) { return builder.CreateIsNotNull(bits_of(lanes)); }
+  Value* all(Value* lanes) { return builder.CreateIsNull(builder.CreateNot(bits_of(lanes))); }
 
   /// Stack memory for a temporary.
   llvm::AllocaInst* scratch(llvm::Type* type);

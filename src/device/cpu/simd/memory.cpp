@@ -11,6 +11,8 @@ namespace cuvee::cpu {
 namespace {
 
 constexpr int64_t widest_spacing = 4;
+constexpr int64_t cache_line_bytes = 64;
+constexpr int64_t prefetch_distance = 384;
 
 bool has_vector_form(const llvm::Type* type) {
   return type->isPointerTy() ||
@@ -73,6 +75,7 @@ struct IndexedAddress {
       return add_term(lanes, right, factor);
     }
     llvm::IRBuilder<>& builder = lanes.builder;
+    if (!is_uniform(term)) varying_terms.emplace_back(term, factor);
     Value*& sum = is_uniform(term) ? common : index;
     Value* value = builder.CreateSExtOrTrunc(
         is_uniform(term) ? lanes.base(term) : lanes.vector(term), sum->getType());
@@ -84,6 +87,8 @@ struct IndexedAddress {
   Value* common = nullptr;
   Value* index = nullptr;
   int64_t scale = 1;
+  llvm::SmallVector<std::pair<Value*, int64_t>>
+      varying_terms;  // Of the original code, with factors.
 };
 
 class Access {
@@ -106,6 +111,7 @@ class Access {
     if (shape_.is_uniform()) return store_last_lane();
     if (shape_.has_base() && is_regular()) return emit_regular(lanes_.base(address_), lanes_.mask);
     const IndexedAddress indexed(lanes_, address_);
+    if (Value* result = emit_butterfly(indexed)) return result;
     Value* pointers = indexed.base ? element_at(indexed, indexed.index) : lanes_.vector(address_);
     if (shape_.certainty == Shape::likely && (is_regular() || (shape_.stride == 0 && !stored_))) {
       return emit_checked(indexed, pointers);
@@ -162,7 +168,67 @@ class Access {
         builder_.CreateMaskedLoad(zeros(count)->getType(), start, alignment_, mask, zeros(count)));
   }
 
+  /// A masked access that misses the cache is slow even with every lane set, so test for that.
   Value* emit_regular(Value* start, Value* mask) {
+    if (!is_block_private(address_)) prefetch_beyond(start);
+    if (llvm::isa<llvm::Constant>(mask) ||
+        (lanes_.processor.has_avx512() && is_block_private(address_))) {
+      return emit_under(start, mask);
+    }
+    llvm::AllocaInst* result = lanes_.scratch(lanes_.widen(element_));
+    const auto emit = [&](Value* lanes) {
+      Value* loaded = emit_under(start, lanes);
+      if (!stored_) builder_.CreateStore(loaded, result);
+    };
+    lanes_.emit_if(
+        lanes_.all(mask), [&] { emit(llvm::Constant::getAllOnesValue(mask->getType())); },
+        [&] { emit(mask); });
+    return builder_.CreateLoad(result->getAllocatedType(), result);
+  }
+
+  /// The next groups and blocks usually go on from here, though too much later, and with too many
+  /// other rows in between, for the processor to notice by itself.
+  void prefetch_beyond(Value* start) {
+    for (int64_t offset = 0; offset < spacing() * size_ * lanes_.count;
+         offset += cache_line_bytes) {
+      Value* ahead = builder_.CreatePtrAdd(start, builder_.getInt64(prefetch_distance + offset));
+      builder_.CreateIntrinsic(
+          llvm::Intrinsic::prefetch, {start->getType()},
+          {ahead, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+    }
+  }
+
+  /// Butterflies and swizzles: `i ^ k` stays within one aligned run, and undoes itself.
+  Value* emit_butterfly(const IndexedAddress& indexed) {
+    using namespace llvm::PatternMatch;
+    Value* counter = nullptr;
+    Value* flip = nullptr;
+    if (indexed.varying_terms.size() != 1 || indexed.varying_terms[0].second != 1 || size_ != 4 ||
+        indexed.scale != size_ ||
+        !match(indexed.varying_terms[0].first, m_Xor(m_Value(counter), m_Value(flip)))) {
+      return nullptr;
+    }
+    if (lanes_.shapes.of(counter).is_uniform()) std::swap(counter, flip);
+    if (!lanes_.shapes.counts_aligned(lanes_.shapes.of(counter)) ||
+        !lanes_.shapes.of(flip).is_uniform())
+      return nullptr;
+    Value* flipped = builder_.CreateTrunc(
+        builder_.CreateXor(lanes_.base(counter), lanes_.base(flip)), builder_.getInt32Ty());
+    Value* start = element_at(indexed, builder_.CreateAnd(flipped, ~(lanes_.count - 1)));
+    Value* order = builder_.CreateXor(lanes_.ramp(builder_.getInt32Ty()), lanes_.splat(flipped));
+    const auto reorder = [&](Value* vector) {
+      Value* words = builder_.CreateBitCast(vector, order->getType());
+      return builder_.CreateBitCast(lanes_.permute(words, order), vector->getType());
+    };
+    Value* mask =
+        lanes_.all_active()
+            ? lanes_.mask
+            : builder_.CreateIsNeg(reorder(builder_.CreateSExt(lanes_.mask, order->getType())));
+    if (stored_) return emit_contiguous(start, mask, reorder(stored_));
+    return reorder(emit_contiguous(start, mask, nullptr));
+  }
+
+  Value* emit_under(Value* start, Value* mask) {
     const unsigned count = lanes_.count;
     if (spacing() == 1) return emit_contiguous(start, mask, stored_);
     // Which lane each element of memory belongs to, with `count` for a gap, and the reverse.

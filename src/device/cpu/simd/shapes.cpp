@@ -97,7 +97,6 @@ Shape Shapes::of(const llvm::Value* value) const {
   return tidy(uniform(constant ? constant->getValue().countr_zero() : 0));
 }
 
-/// Whether the value is a multiple of the number of lanes, plus the lane.
 bool Shapes::counts_aligned(const Shape& shape) const {
   return shape.certainty == Shape::exact && shape.stride == 1 && shape.zeros >= lane_bits_;
 }

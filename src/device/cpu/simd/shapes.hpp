@@ -38,6 +38,8 @@ class Shapes {
          llvm::function_ref<bool(const llvm::Argument&)> varies);
 
   Shape of(const llvm::Value* value) const;
+  /// Whether the value is a multiple of the number of lanes, plus the lane.
+  bool counts_aligned(const Shape& shape) const;
   unsigned lanes() const { return lanes_; }
   bool small_memory() const { return small_memory_; }
 
@@ -51,7 +53,6 @@ class Shapes {
   Shape evaluate_logic(const llvm::BinaryOperator& operation) const;
   Shape evaluate_division(const llvm::BinaryOperator& operation) const;
   Shape evaluate_comparison(const llvm::ICmpInst& comparison) const;
-  bool counts_aligned(const Shape& shape) const;
 
   unsigned lanes_;
   unsigned lane_bits_;

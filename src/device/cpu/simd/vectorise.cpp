@@ -11,9 +11,6 @@
 namespace cuvee::cpu {
 namespace {
 
-/// The most instructions that are written a second time for the case that all lanes are active.
-constexpr size_t duplication_budget = 600;
-
 class Vectoriser {
  public:
   Vectoriser(Lanes& lanes, const Structure& structure)
@@ -90,43 +87,11 @@ class Vectoriser {
     if (node.unavoidable) return emit(node);
     Value* arrived = load(arrivals_at(node));
     if (!node.merges_lanes) return lanes_.emit_if(arrived, [&] { emit(node); });
-    const auto emit_masked = [&] {
-      lanes_.emit_if(lanes_.any(arrived), [&] {
-        Value* outer = std::exchange(lanes_.mask, arrived);
-        emit(node);
-        lanes_.mask = outer;
-      });
-    };
-    if (!take_full_mask_copy(node)) return emit_masked();
-    Value* bits = lanes_.bits_of(arrived);
-    lanes_.emit_if(
-        builder_.CreateIsNull(builder_.CreateNot(bits)), [&] { emit(node); }, emit_masked);
-  }
-
-  /// Whether to write a node's subtree twice. Without mask registers, masked memory is slow; with
-  /// them, it pays only in loops.
-  bool take_full_mask_copy(const Node& root) {
-    if (!lanes_.all_active()) return false;
-    size_t size = 0;
-    bool gains = false;
-    for (std::vector<const Node*> work = {&root}; !work.empty();) {
-      const Node* node = work.back();
-      work.pop_back();
-      llvm::append_range(work, node->children);
-      if (node->loop) {
-        work.push_back(&structure_.node_of(node->block));
-        continue;
-      }
-      size += node->block->size();
-      const bool costly = !lanes_.processor.has_avx512() || node->within != root.within;
-      gains |= costly && llvm::any_of(*node->block, [&](const llvm::Instruction& instruction) {
-                 const Value* address = llvm::getLoadStorePointerOperand(&instruction);
-                 return address && !lanes_.shapes.of(address).is_uniform();
-               });
-    }
-    if (!gains || duplicated_ + size > duplication_budget) return false;
-    duplicated_ += size;
-    return true;
+    lanes_.emit_if(lanes_.any(arrived), [&] {
+      Value* outer = std::exchange(lanes_.mask, arrived);
+      emit(node);
+      lanes_.mask = outer;
+    });
   }
 
   void emit_loop(const Node& node) {
@@ -227,7 +192,6 @@ class Vectoriser {
   llvm::DenseMap<const Node*, llvm::AllocaInst*> arrivals_;
   std::vector<OpenLoop> loops_;
   llvm::AllocaInst* result_ = nullptr;
-  size_t duplicated_ = 0;
 };
 
 }  // namespace

@@ -1,34 +1,10 @@
 // The primitives that work across a warp's lanes. Kernels that use them always have 32.
-#include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsX86.h>
-
 #include "device/cpu/primitives.hpp"
 #include "device/cpu/simd/lanes.hpp"
 #include "support/ir.hpp"
 
 namespace cuvee::cpu {
 namespace {
-
-Value* permute(Lanes& lanes, Value* values, Value* sources) {
-  llvm::IRBuilder<>& builder = lanes.builder;
-  sources = builder.CreateAnd(sources, warp_size - 1);
-  if (auto* fixed = llvm::dyn_cast<llvm::ConstantDataVector>(sources)) {
-    return builder.CreateShuffleVector(values, llvm::PoisonValue::get(values->getType()), fixed);
-  }
-  if (!lanes.processor.has_avx512()) {
-    Value* pointers =
-        builder.CreateGEP(builder.getInt32Ty(), lanes.spill(values), builder.CreateFreeze(sources));
-    return builder.CreateMaskedGather(values->getType(), pointers, llvm::Align(4));
-  }
-  const auto half = [&](Value* whole, unsigned index) {
-    return builder.CreateShuffleVector(whole, llvm::createSequentialMask(16 * index, 16, 0));
-  };
-  const auto pick = [&](unsigned index) -> Value* {
-    return builder.CreateIntrinsic(llvm::Intrinsic::x86_avx512_vpermi2var_d_512,
-                                   {half(values, 0), half(sources, index), half(values, 1)});
-  };
-  return llvm::concatenateVectors(builder, {pick(0), pick(1)});
-}
 
 void widen_shuffle(Lanes& lanes, llvm::CallInst& call) {
   Value* values = lanes.vector(call.getArgOperand(1));
@@ -41,7 +17,7 @@ void widen_shuffle(Lanes& lanes, llvm::CallInst& call) {
     Value* lane = lanes.builder.CreateAnd(lanes.base(source), warp_size - 1);
     return lanes.set_base(&call, lanes.builder.CreateExtractElement(values, lane));
   }
-  lanes.set_vector(&call, permute(lanes, values, lanes.vector(source)));
+  lanes.set_vector(&call, lanes.permute(values, lanes.vector(source)));
 }
 
 void widen_ballot(Lanes& lanes, llvm::CallInst& call) {
