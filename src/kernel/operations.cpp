@@ -294,10 +294,12 @@ bool link_libdevice(llvm::Module& module) {
                            : question.starts_with("__CUDA_PREC") && !fast_math;
     replace_and_erase(call, llvm::ConstantInt::get(call->getType(), answer));
   }
-  // Its functions are meant to be fused, as nvcc does.
+  // Its functions are meant to be fused, as nvcc does, but not where a product is also used
+  // rounded.
   for (llvm::BinaryOperator* operation : collect<llvm::BinaryOperator>(module)) {
     if (operation->getType()->isFloatingPointTy() && !ours.contains(operation->getFunction())) {
-      operation->setHasAllowContract(true);
+      operation->setHasAllowContract(operation->getOpcode() != llvm::Instruction::FMul ||
+                                     operation->hasOneUse());
     }
   }
   fuse_multiply_adds(module);
