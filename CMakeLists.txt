@@ -16,6 +16,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 include(cmake/llvm.cmake)
 include(cmake/resources.cmake)
+find_package(PNG REQUIRED)
 find_package(TBB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
@@ -28,7 +29,7 @@ target_compile_definitions(libcuvee PUBLIC CUVEE_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(libcuvee PRIVATE
   <llvm/IR/IRBuilder.h> <llvm/IR/InstIterator.h> <llvm/IR/IntrinsicsNVPTX.h> <llvm/IR/Module.h>
   <llvm/IR/PassManager.h> <llvm/IR/PatternMatch.h> <llvm/Analysis/LoopInfo.h> <format> <map> <mutex>)
-target_link_libraries(libcuvee PRIVATE static_llvm TBB::tbb)
+target_link_libraries(libcuvee PRIVATE static_llvm PNG::PNG TBB::tbb)
 # LLVM stays hidden: PyTorch, Triton and Numba bring their own into the same process.
 target_link_options(libcuvee PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic LINKER:-z,defs)

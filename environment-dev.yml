@@ -8,3 +8,8 @@ dependencies:
   - ruff=0.16
   - mypy=1
   - clhpp
+  - xproperty=0
+  - nbclient=0
+  - jupyter_kernel_test=0.7
+  - pillow=12
+  - pexpect=4

@@ -18,5 +18,10 @@ dependencies:
   - zlib=1
   - zstd=1
   - tbb-devel=2023
+  - libedit=3.1
+  - libpng=1.6
+  - xeus=6.0
+  - xeus-zmq=4.0
+  - nlohmann_json=3.12
   - cmake=4
   - ninja=1
