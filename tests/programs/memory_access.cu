@@ -88,6 +88,39 @@ TEST(fields_of_an_array_of_structs) {
   CHECK_EACH(field([](Particle p) { return p.alive; }), i % 4 != 0 && i > 100);
 }
 
+struct Steps {
+  long in, out;
+};
+
+// Inside a struct, the steps stay unknown until the kernel runs.
+template <typename T>
+__global__ void copy_with_steps(T* out, const T* in, Steps steps, long length) {
+  const long i = long(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (i < length) out[i * steps.out] = in[i * steps.in];
+}
+
+template <typename T>
+void check_steps() {
+  const int length = 75, middle = 5 * length;
+  const std::vector<T> values = tabulate<T>(2 * middle, [](int i) { return i % 100 + 1; });
+  const Buffer<T> in(values);
+  for (int from = -5; from <= 5; ++from) {
+    for (int to : {-4, -3, -2, -1, 1, 2, 3, 4}) {
+      Buffer<T> out(2 * middle, 0);
+      copy_with_steps<<<2, 64>>>(out.data() + middle, in.data() + middle, {from, to}, length);
+      std::vector<T> expected(2 * middle);
+      for (int i = 0; i < length; ++i) expected[middle + i * to] = values[middle + i * from];
+      CHECK_EACH(out, expected[i]);
+    }
+  }
+}
+
+TEST(strides_known_only_at_run_time) {
+  check_steps<uint8_t>();
+  check_steps<float>();
+  check_steps<double>();
+}
+
 __global__ void store_with_gaps(uint8_t* bytes, float* floats, int stride) {
   const int i = global_index();
   bytes[2 * i] = i;

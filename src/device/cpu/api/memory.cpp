@@ -2,6 +2,7 @@
 #include "device/cpu/api/memory.hpp"
 
 #include <llvm/Support/MathExtras.h>
+#include <sys/mman.h>
 
 #include <deque>
 #include <shared_mutex>
@@ -37,7 +38,11 @@ class Memory {
     const size_t stagger = size < slack_bytes ? 0 : ++count_ % staggers * stagger_bytes;
     const size_t needed = size + staggers * stagger_bytes + slack_bytes;
     std::shared_ptr<Mapping> pages = pooled ? take_from_pool(needed) : nullptr;
-    if (!pages) pages = std::make_shared<Mapping>(needed, false);
+    if (!pages) {
+      pages = std::make_shared<Mapping>(needed, false);
+      // These come and go, and small pages would spend longer on faults than on the work.
+      if (pooled) madvise(pages->data(), pages->size(), MADV_HUGEPAGE);
+    }
     char* start = pages->data() + stagger;
     allocations_.insert(start, size, {type, flags, std::move(pages)});
     used_ += size;

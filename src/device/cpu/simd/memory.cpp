@@ -1,11 +1,13 @@
 // Vector loads and stores. In order of preference: one contiguous access; a wider one with a
 // shuffle, for a member of an array of small structs; a contiguous one for the lanes that turn out
-// to fit it, with the rest done singly; a gather or scatter.
+// to fit it, with the rest done singly; one of those after a look at a stride that is known only at
+// run time; a gather or scatter.
 #include <llvm/IR/PatternMatch.h>
 
 #include <numeric>
 
 #include "device/cpu/simd/lanes.hpp"
+#include "device/cpu/simd/strides.hpp"
 
 namespace cuvee::cpu {
 namespace {
@@ -116,13 +118,43 @@ class Access {
     if (shape_.certainty == Shape::likely && (is_regular() || (shape_.stride == 0 && !stored_))) {
       return emit_checked(indexed, pointers);
     }
+    const std::optional<Line> line = find_line(lanes_, address_);
+    return line ? emit_by_stride(*line, pointers) : emit_scattered(pointers);
+  }
+
+ private:
+  Value* emit_scattered(Value* pointers) {
     if (stored_)
       return tag(builder_.CreateMaskedScatter(stored_, pointers, alignment_, lanes_.mask));
     return tag(builder_.CreateMaskedGather(lanes_.widen(element_), pointers, alignment_,
                                            lanes_.mask, zeros(lanes_.count)));
   }
 
- private:
+  /// Strided arrays are mostly dense, reversed or broadcast. Bytes, for which there is no gather
+  /// instruction, are often the channels of an image.
+  Value* emit_by_stride(const Line& line, Value* pointers) {
+    llvm::SmallVector<int64_t> spacings = {1, -1};
+    if (!stored_) spacings.push_back(0);
+    if (size_ == 1 && lanes_.processor.has_avx512()) spacings.append({3, -3, 4, -4});
+    llvm::AllocaInst* result = lanes_.scratch(lanes_.widen(element_));
+    const auto keep = [&](Value* loaded) {
+      if (!stored_) builder_.CreateStore(loaded, result);
+    };
+    const std::function<void(size_t)> try_from = [&](size_t index) {
+      if (index == spacings.size()) return keep(emit_scattered(pointers));
+      shape_.stride = spacings[index] * size_;
+      lanes_.emit_if(
+          builder_.CreateICmpEQ(line.stride, builder_.getInt64(shape_.stride)),
+          [&] {
+            keep(shape_.stride == 0 ? lanes_.splat(lanes_.copy(original_, line.base))
+                                    : emit_regular(line.base, lanes_.mask));
+          },
+          [&] { try_from(index + 1); });
+    };
+    try_from(0);
+    return builder_.CreateLoad(result->getAllocatedType(), result);
+  }
+
   int64_t spacing() const { return shape_.stride / size_; }
 
   bool is_regular() const {
@@ -235,7 +267,7 @@ class Access {
     llvm::SmallVector<int> owners(count * std::abs(spacing()), int(count));
     llvm::SmallVector<int> places(count);
     for (unsigned lane = 0; lane < count; ++lane) {
-      places[lane] = int(spacing() < 0 ? count - 1 - lane : lane * spacing());
+      places[lane] = int((spacing() < 0 ? count - 1 - lane : lane) * std::abs(spacing()));
       owners[places[lane]] = int(lane);
     }
     if (spacing() < 0)
