@@ -3,6 +3,8 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
+  - numpy=2
+  - datashader=0.19
   - pytest=9
   - pytest-xdist=3
   - ruff=0.16
