@@ -1,5 +1,5 @@
-// Atomics run lane by lane. Those on shared memory need no lock, since a block has one thread, and
-// a warp's updates of one address are combined into one.
+// Atomics run lane by lane. Those on shared memory or of block scope need no lock, since a block has
+// one thread, and a warp's updates of one address are combined into one.
 #include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include "device/cpu/simd/lanes.hpp"
@@ -84,7 +84,9 @@ bool take_tickets(Lanes& lanes, Update& update, bool is_private) {
 
 void widen_atomic(Lanes& lanes, llvm::Instruction& atomic) {
   Value* address = atomic.getOperand(0);
-  const bool is_private = is_block_private(address);
+  const bool is_private =
+      is_block_private(address) ||
+      llvm::getAtomicSyncScopeID(&atomic) == atomic.getContext().getOrInsertSyncScopeID("block");
   auto* update = llvm::dyn_cast<Update>(&atomic);
   if (update && lanes.shapes.of(address).is_uniform()) {
     if (Value* combined = update->use_empty() ? combine_operands(lanes, *update) : nullptr) {
