@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from array_cases import AS_IF_ON_GPU, Cases
 
 
 @functools.cache
@@ -87,6 +88,14 @@ def cuvee(tmp_path, shared_cache):
 def on_device(cuvee, device):
     cuvee.environment["CUVEE_DEVICE"] = device
     return cuvee
+
+
+@pytest.fixture(params=["own", "gpu_kernels"])
+def cases(request, on_device, device):
+    """Array statements to check against NumPy."""
+    if request.param == "gpu_kernels" and device == "gpu":
+        pytest.skip("those are its own")
+    return Cases(on_device, AS_IF_ON_GPU if request.param == "gpu_kernels" else "")
 
 
 @pytest.fixture

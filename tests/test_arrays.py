@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 import pytest
 from array_cases import (
-    AS_IF_ON_GPU,
     CPP_TYPES,
     PRELUDE,
     Cases,
@@ -15,13 +14,6 @@ from array_cases import (
     random_values,
     random_view,
 )
-
-
-@pytest.fixture(params=["own", "gpu_kernels"])
-def cases(request, on_device, device):
-    if request.param == "gpu_kernels" and device == "gpu":
-        pytest.skip("those are its own")
-    return Cases(on_device, AS_IF_ON_GPU if request.param == "gpu_kernels" else "")
 
 
 def views(cases, dtype, count, seed, most_elements=40_000):

@@ -1,22 +1,10 @@
 // What NumPy cannot check for us: ownership, views in kernels, streams and errors.
 #include <cuvee/array.hpp>
 
-#include "../programs/check.cuh"
+#include "errors.cuh"
 
 using cuvee::Array;
 using Floats = std::vector<float>;
-
-static bool fails_with(const char* text, auto action) {
-  try {
-    action();
-  } catch (const cuvee::Error& error) {
-    check::context = error.what();
-    return check::context.find(text) != std::string::npos;
-  }
-  return false;
-}
-
-#define CHECK_FAILS(text, ...) CHECK(fails_with(text, [&] { (void)(__VA_ARGS__); }))
 
 static Array<float> counting(const cuvee::Shape& shape) {
   return cuvee::arange(float(shape.count())).reshape(shape).copy();

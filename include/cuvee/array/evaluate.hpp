@@ -87,7 +87,8 @@ void launch_packs(T* target, const Node& node, Loops<N> loops) {
 
 template <class T, class Node, int N>
 __global__ void write_tiles(T* target, Node node, Tiles<N> tiles) {
-  tiles.for_each([&](const Offsets<N>& at) { target[at[0]] = convert<T>(value_at(node, at)); });
+  tiles.for_each(blockIdx.x,
+                 [&](const Offsets<N>& at) { target[at[0]] = convert<T>(value_at(node, at)); });
 }
 
 /// Reads a tile down its columns and writes it along its rows. It is 2^`WidthBits` wide.

@@ -170,10 +170,10 @@ struct Tiles {
             int(least(width, x.extent - left)), int(least(height, y.extent - top))};
   }
 
-  /// Has a warp visit each element of its block's tile.
+  /// Has a warp visit each element of a tile.
   template <class Visit>
-  __device__ void for_each(const Visit& visit) const {
-    const Tile tile = locate(blockIdx.x);
+  __device__ void for_each(Index number, const Visit& visit) const {
+    const Tile tile = locate(number);
 #pragma nounroll
     for (int row = 0; row < tile.height; ++row) {
       const Offsets<N> start = tile.corner.moved(y.steps, row);
@@ -191,8 +191,7 @@ struct Tiles {
 
 /// Tiles for the CPU device, whose lanes follow the innermost loop unless that would idle them.
 template <int N>
-Tiles<N> tiles_for_lanes(Loops<N> loops) {
-  constexpr Index tile_elements = 8192;
+Tiles<N> tiles_for_lanes(Loops<N> loops, Index tile_elements = 8192) {
   constexpr Index short_row = 12;
   int along = 0;
   if (loops.at[0].extent < short_row) {
@@ -201,7 +200,7 @@ Tiles<N> tiles_for_lanes(Loops<N> loops) {
   const Loop<N> x = loops.take(along);
   const Loop<N> y = loops.take(0);
   // A strided tile is visited once for each row, so it must stay in the nearest cache.
-  const Index width = least(x.extent, along == 0 ? tile_elements : tile_elements / 16);
+  const Index width = least(x.extent, along == 0 ? tile_elements : least(tile_elements, 512));
   return {x, y, loops, width, tile_elements / width};
 }
 

@@ -203,7 +203,7 @@ inline Pieces cut_into_pieces(Loops<2> loops, int capacity) {
 
 template <class T>
 __global__ void swap_tiles(T* data, Tiles<2> tiles) {
-  tiles.for_each([&](const Offsets<2>& at) {
+  tiles.for_each(blockIdx.x, [&](const Offsets<2>& at) {
     const T here = data[at[0]];
     data[at[0]] = data[at[1]];
     data[at[1]] = here;
