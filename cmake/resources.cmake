@@ -25,6 +25,7 @@ foreach(source ${builtins})
   set(bitcode ${PROJECT_BINARY_DIR}/builtins-${name}.bc)
   add_custom_command(OUTPUT ${bitcode} DEPENDS ${source} DEPFILE ${bitcode}.d
     COMMAND ${CMAKE_CXX_COMPILER} @${PROJECT_SOURCE_DIR}/src/device/cpu/builtins/compile_flags.txt
+      -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
       -MD -MF ${bitcode}.d -emit-llvm -c ${source} -o ${bitcode})
   list(APPEND builtin_bitcode ${bitcode})
 endforeach()

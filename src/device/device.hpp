@@ -66,6 +66,9 @@ class Device {
   /// Does slow start-up work. Meant to be called on another thread, while the program compiles.
   virtual void warm_up() {}
 
+  /// What code may be specialised on for a texture or surface, or zero.
+  virtual uint32_t texture_mode(uint64_t /*handle*/) { return 0; }
+
   /// Compiles a prepared and specialised kernel, using up the module.
   virtual std::string compile(llvm::Module& module, const kernel::Facts& facts,
                               Stage stage) const = 0;

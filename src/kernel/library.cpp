@@ -5,6 +5,7 @@
 
 #include "kernel/address_space.hpp"
 #include "kernel/function_pointers.hpp"
+#include "kernel/textures/operations.hpp"
 #include "support/error.hpp"
 #include "support/trace.hpp"
 
@@ -23,8 +24,8 @@ bool is_special(const llvm::GlobalValue& value) { return value.getName().starts_
 bool is_built_in(const llvm::GlobalValue& value) {
   const llvm::StringRef name = value.getName();
   return is_special(value) || name.starts_with("__") || name == "vprintf" || name == "malloc" ||
-         name == "free" || value.getAddressSpace() == shared_space ||
-         value.hasExternalWeakLinkage();
+         name == "free" || textures::is_operation(name) ||
+         value.getAddressSpace() == shared_space || value.hasExternalWeakLinkage();
 }
 
 /// Whether a value is, or holds the address of, something that kernels cannot each have a copy of.

@@ -9,6 +9,7 @@
 
 #include "kernel/address_space.hpp"
 #include "kernel/library.hpp"
+#include "kernel/textures/operations.hpp"
 #include "support/ir.hpp"
 
 namespace cuvee::kernel {
@@ -111,6 +112,7 @@ Signature find_signature(llvm::Module& module) {
       signature.static_shared_bytes += layout.getTypeAllocSize(variable.getValueType());
     }
   }
+  signature.handles = textures::handles_of(module);
   signature.most_threads = kernel.getFnAttributeAsParsedInteger("nvvm.maxntid", 1024);
   return signature;
 }

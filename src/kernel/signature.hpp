@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,20 @@ struct Parameter {
   bool worth_fixing = false;  ///< An integer that bounds a loop, divides or scales an index.
 };
 
+/// Where among the arguments a texture's or surface's handle is.
+struct HandlePlace {
+  size_t parameter = 0;
+  size_t offset = 0;
+
+  bool operator==(const HandlePlace&) const = default;
+
+  uint64_t read(void* const* arguments) const {
+    uint64_t handle = 0;
+    std::memcpy(&handle, static_cast<const char*>(arguments[parameter]) + offset, sizeof handle);
+    return handle;
+  }
+};
+
 /// What a launch needs to know of a prepared kernel.
 struct Signature {
   std::string symbol;
@@ -30,6 +45,7 @@ struct Signature {
   size_t static_shared_bytes = 0;
   unsigned most_threads = 1024;        ///< From __launch_bounds__.
   std::vector<std::string> variables;  ///< The device variables that it uses.
+  std::vector<HandlePlace> handles;
   /// Whether it may write memory that no parameter is known to point to.
   bool writes_elsewhere = false;
 };

@@ -7,6 +7,7 @@
 #include <format>
 
 #include "kernel/library.hpp"
+#include "kernel/textures/operations.hpp"
 #include "support/ir.hpp"
 
 namespace cuvee::kernel {
@@ -88,11 +89,14 @@ bool Facts::hold_for(const Facts& launch) const {
   for (uint32_t rest = fixed; rest != 0; rest &= rest - 1) {
     if (values[std::countr_zero(rest)] != launch.values[std::countr_zero(rest)]) return false;
   }
-  return true;
+  return llvm::all_of(llvm::zip(texture_modes, launch.texture_modes), [](const auto& modes) {
+    return std::get<0>(modes) == 0 || std::get<0>(modes) == std::get<1>(modes);
+  });
 }
 
 void specialise(llvm::Module& module, const Signature& signature, const Facts& facts) {
   llvm::Function& kernel = kernel_of(module);
+  textures::fix_modes(module, signature, facts);
   if (facts.knows_block()) fix_block_shape(module, facts.block);
   for (llvm::Argument& argument : kernel.args()) {
     const size_t index = argument.getArgNo();

@@ -20,6 +20,7 @@ struct Facts {
   uint32_t whole_rows = 0;  ///< 1 if no warp spans two rows of the block.
   uint32_t small_memory = 0;  ///< 1 if no allocation is large enough for a 32-bit index to wrap.
   std::array<uint64_t, most_parameters> values{};
+  std::array<uint32_t, 16> texture_modes{};  ///< Of the signature's handles; zero if unknown.
 
   bool operator==(const Facts&) const = default;
   bool knows_block() const { return block[0] != 0; }

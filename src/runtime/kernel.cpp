@@ -81,8 +81,10 @@ void Kernel::refresh_copies(Variant& variant, cudaStream_t stream) {
 
 const void* Kernel::for_launch(dim3 grid, dim3 block, void** arguments, cudaStream_t stream) {
   const std::scoped_lock lock(mutex_);
-  const kernel::Facts facts = facts_of_launch(prepared().signature, block, arguments,
-                                              context_.allocations, context_.device.is_gpu());
+  kernel::Facts facts = facts_of_launch(prepared().signature, block, arguments,
+                                        context_.allocations, context_.device.is_gpu());
+  for (auto [place, mode] : llvm::zip(prepared().signature.handles, facts.texture_modes))
+    mode = context_.device.texture_mode(place.read(arguments));
   OnGpu& gpu = gpus_[context_.device.current()];
   const auto fitting = std::ranges::find_if(gpu.variants, [&](const Variant& variant) {
     return variant.facts.hold_for(facts) && variant.launched;

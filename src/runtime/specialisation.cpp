@@ -60,6 +60,7 @@ Facts choose_variant(Facts launch, dim3 grid, const std::vector<Facts>& earlier)
     launch.fixed = 0;
   if (shapes.size() > most_block_shapes || earlier.size() >= most_variants) launch.block = {};
   if (earlier.size() >= most_variants) launch.isolated = launch.aligned = launch.fixed = 0;
+  if (earlier.size() >= most_variants) launch.texture_modes = {};
   // So that the cache sees the same key for the same code.
   for (size_t index = 0; index < Facts::most_parameters; ++index) {
     if (!(launch.fixed >> index & 1)) launch.values[index] = 0;

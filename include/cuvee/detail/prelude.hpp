@@ -9,6 +9,17 @@
 #define __CUDACC_EXTENDED_LAMBDA__ 1
 #define __CUDACC_RELAXED_CONSTEXPR__ 1
 
+// From C++20 <math.h> exports std::lerp, which clashes with the lerp of NVIDIA's helper_math.h.
+#include <__clang_cuda_math_forward_declares.h>
+#define __CUDACC__
+#include <cmath>
+#define lerp fabs
+#include <math.h>
+#undef lerp
+#undef __CUDACC__
+
+#include <cuvee/detail/texture_handler.hpp>
+// Which must come before this.
 #include <__clang_cuda_runtime_wrapper.h>
 #include <assert.h>
 #include <stdio.h>

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/textures.hpp"
 #include "device/cpu/compiler.hpp"
 #include "device/cpu/executor.hpp"
 #include "device/cpu/services.hpp"
@@ -23,6 +24,8 @@ class CpuDevice final : public Device {
     add_launch_functions(functions_);
     add_memory_functions(functions_);
     add_copy_functions(functions_);
+    add_array_functions(functions_);
+    add_texture_functions(functions_);
     add_stream_functions(functions_);
   }
 
@@ -38,6 +41,8 @@ class CpuDevice final : public Device {
     return std::format("{}, {}-bit vectors, {} threads", processor_.target.processor,
                        processor_.vector_bits, worker_count());
   }
+
+  uint32_t texture_mode(uint64_t handle) override { return cpu::texture_mode(handle); }
 
   std::string compile(llvm::Module& module, const kernel::Facts& facts,
                       Stage stage) const override {

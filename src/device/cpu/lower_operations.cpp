@@ -6,6 +6,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "device/cpu/lower_state.hpp"
+#include "device/cpu/lower_textures.hpp"
 #include "device/cpu/primitives.hpp"
 #include "device/cpu/services.hpp"
 #include "kernel/conversions.hpp"
@@ -193,6 +194,7 @@ void reject_what_is_left(llvm::Module& module) {
 }  // namespace
 
 void lower_operations(llvm::Module& module) {
+  lower_textures(module);
   use_builtins(module);
   if (kernel::link_libdevice(module)) {
     kernel::ptx::read_inline_ptx(module);

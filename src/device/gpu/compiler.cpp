@@ -7,6 +7,7 @@
 
 #include <format>
 
+#include "device/gpu/textures.hpp"
 #include "kernel/address_space.hpp"
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"
@@ -97,6 +98,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   llvm::Function& kernel = kernel::kernel_of(module);
   const Trace trace("compile for the GPU", kernel.getName());
   const std::vector<std::string> variables = kernel::variables_of(module);
+  lower_textures(module);
   llvm::StripDebugInfo(module);
   run_passes(module, "function(instsimplify,simplifycfg,loop-simplify)");
   kernel::plan_unrolling(module, true);

@@ -88,6 +88,7 @@ void add_arithmetic_handlers(Handlers& handlers);
 void add_bit_handlers(Handlers& handlers);
 void add_comparison_handlers(Handlers& handlers);
 void add_memory_handlers(Handlers& handlers);
+void add_texture_handlers(Handlers& handlers);
 void add_thread_handlers(Handlers& handlers);
 
 }  // namespace cuvee::kernel::ptx

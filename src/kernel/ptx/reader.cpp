@@ -25,6 +25,7 @@ const Handlers& handlers() {
     add_bit_handlers(all);
     add_comparison_handlers(all);
     add_memory_handlers(all);
+    add_texture_handlers(all);
     add_thread_handlers(all);
     return all;
   }();

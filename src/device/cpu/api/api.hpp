@@ -15,6 +15,8 @@ void add_device_functions(Functions& functions);
 void add_launch_functions(Functions& functions);
 void add_memory_functions(Functions& functions);
 void add_copy_functions(Functions& functions);
+void add_array_functions(Functions& functions);
+void add_texture_functions(Functions& functions);
 void add_stream_functions(Functions& functions);
 
 /// A kernel's fault, which every later call returns until the device is reset.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/arrays.hpp"
 #include "device/cpu/api/memory.hpp"
 #include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/executor.hpp"
@@ -97,9 +98,57 @@ void copy_rows(void* target, size_t target_pitch, const void* source, size_t sou
   copy({target, target_pitch}, {source, source_pitch}, {width, height, 1}, kind, order);
 }
 
+/// The part of an array that starts at `position`. Widths are in bytes.
+Box box_in(cudaArray_const_t handle, cudaPos position, cudaExtent extent) {
+  const Array array = array_at(handle);
+  const cudaPitchedPtr memory = array.memory();
+  const auto fits = [](size_t start, size_t size, size_t end) {
+    return size <= end && start <= end - size;
+  };
+  require(fits(position.x, extent.width, memory.pitch) &&
+          fits(position.y, extent.height, memory.ysize) &&
+          fits(position.z, extent.depth, std::max<size_t>(array.layout.extent.depth, 1)));
+  return {memory, position};
+}
+
+/// The oldest copies run on from the end of one row to the start of the next.
+char* run_in(cudaArray_const_t handle, size_t x, size_t y, size_t size) {
+  const Box box = box_in(handle, {x, y, 0}, {0, 1, 1});
+  require(size <= box.slice - (x + y * box.pitch));
+  return box.start;
+}
+
+/// An array is on the device, whatever `kind` says.
+cudaMemcpyKind to_array(cudaMemcpyKind kind) {
+  require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyDeviceToHost,
+          cudaErrorInvalidMemcpyDirection);
+  return kind;
+}
+
+cudaMemcpyKind from_array(cudaMemcpyKind kind) {
+  require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyHostToDevice,
+          cudaErrorInvalidMemcpyDirection);
+  return kind;
+}
+
+/// Where an array takes part, the extent and the array's position count its texels.
 void copy_box(const cudaMemcpy3DParms* request, Order order = {}) {
-  require(request && !request->srcArray && !request->dstArray);
-  copy({request->dstPtr, request->dstPos}, {request->srcPtr, request->srcPos}, request->extent,
+  require(request != nullptr);
+  const auto texel_bytes = [](cudaArray_t array) {
+    return array ? array_at(array).layout.texel_bytes() : 1;
+  };
+  const size_t source_unit = texel_bytes(request->srcArray);
+  const size_t target_unit = texel_bytes(request->dstArray);
+  require(!request->srcArray || !request->dstArray || source_unit == target_unit);
+  cudaExtent extent = request->extent;
+  extent.width = llvm::SaturatingMultiply(extent.width, std::max(source_unit, target_unit));
+  const auto side = [&](cudaArray_t array, const cudaPitchedPtr& memory, cudaPos at, size_t unit) {
+    if (!array) return Box(memory, at);
+    require(memory.ptr == nullptr);
+    return box_in(array, {llvm::SaturatingMultiply(at.x, unit), at.y, at.z}, extent);
+  };
+  copy(side(request->dstArray, request->dstPtr, request->dstPos, target_unit),
+       side(request->srcArray, request->srcPtr, request->srcPos, source_unit), extent,
        request->kind, order);
 }
 
@@ -122,9 +171,58 @@ void fill(Box target, int value, cudaExtent extent, Order order = {}) {
   if (order.waits && memory_type_of(target.start, 0) != cudaMemoryTypeDevice) wait_for(ticket);
 }
 
+/// Each of these serves a function and its twin, which takes a stream as well.
+void add_array_copies(Functions& functions) {
+  constexpr auto rows_to = [](auto array, size_t x, size_t y, const void* source, size_t pitch,
+                              size_t width, size_t height, auto kind, auto... stream) {
+    require(width <= pitch || height <= 1, cudaErrorInvalidPitchValue);
+    const cudaExtent extent = {width, height, 1};
+    copy(box_in(array, {x, y, 0}, extent), {source, pitch}, extent, to_array(kind), in(stream)...);
+  };
+  constexpr auto rows_from = [](void* target, size_t pitch, auto array, size_t x, size_t y,
+                                size_t width, size_t height, auto kind, auto... stream) {
+    require(width <= pitch || height <= 1, cudaErrorInvalidPitchValue);
+    const cudaExtent extent = {width, height, 1};
+    copy({target, pitch}, box_in(array, {x, y, 0}, extent), extent, from_array(kind),
+         in(stream)...);
+  };
+  constexpr auto run_to = [](auto array, size_t x, size_t y, const void* source, size_t size,
+                             auto kind, auto... stream) {
+    copy_flat(run_in(array, x, y, size), source, size, to_array(kind), in(stream)...);
+  };
+  constexpr auto run_from = [](void* target, auto array, size_t x, size_t y, size_t size, auto kind,
+                               auto... stream) {
+    copy_flat(target, run_in(array, x, y, size), size, from_array(kind), in(stream)...);
+  };
+  CUVEE_DEFINE(cudaMemcpy2DToArray, rows_to);
+  CUVEE_DEFINE(cudaMemcpy2DToArrayAsync, rows_to);
+  CUVEE_DEFINE(cudaMemcpy2DFromArray, rows_from);
+  CUVEE_DEFINE(cudaMemcpy2DFromArrayAsync, rows_from);
+  CUVEE_DEFINE(cudaMemcpy2DArrayToArray,
+               [](auto target, size_t target_x, size_t target_y, auto source, size_t x, size_t y,
+                  size_t width, size_t height, auto kind) {
+                 const cudaExtent extent = {width, height, 1};
+                 copy(box_in(target, {target_x, target_y, 0}, extent),
+                      box_in(source, {x, y, 0}, extent), extent, to_array(from_array(kind)));
+               });
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+  CUVEE_DEFINE(cudaMemcpyToArray, run_to);
+  CUVEE_DEFINE(cudaMemcpyToArrayAsync, run_to);
+  CUVEE_DEFINE(cudaMemcpyFromArray, run_from);
+  CUVEE_DEFINE(cudaMemcpyFromArrayAsync, run_from);
+  CUVEE_DEFINE(cudaMemcpyArrayToArray, [](auto target, size_t target_x, size_t target_y,
+                                          auto source, size_t x, size_t y, size_t size, auto kind) {
+    copy_flat(run_in(target, target_x, target_y, size), run_in(source, x, y, size), size,
+              to_array(from_array(kind)));
+  });
+#pragma clang diagnostic pop
+}
+
 }  // namespace
 
 void add_copy_functions(Functions& functions) {
+  add_array_copies(functions);
   CUVEE_DEFINE(cudaMemcpy, [](auto... arguments) { copy_flat(arguments...); });
   CUVEE_DEFINE(cudaMemcpy2D, [](auto... arguments) { copy_rows(arguments...); });
   CUVEE_DEFINE(cudaMemcpy3D, [](auto* request) { copy_box(request); });

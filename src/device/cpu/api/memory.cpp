@@ -251,6 +251,11 @@ cudaMemoryType memory_type_of(const void* start, size_t size) {
   return memory().find(start, size).type;
 }
 
+std::shared_ptr<char> allocate_shared(size_t size) {
+  return {static_cast<char*>(memory().allocate(size, cudaMemoryTypeDevice, 0)),
+          [](char* start) { memory().release(start, false); }};
+}
+
 void free_all_memory() { memory().clear(); }
 
 void add_memory_functions(Functions& functions) {

@@ -3,11 +3,15 @@
 #include <driver_types.h>
 
 #include <cstddef>
+#include <memory>
 
 namespace cuvee::cpu {
 
 /// What kind of memory a range is. Throws if it starts in an allocation and runs past its end.
 cudaMemoryType memory_type_of(const void* start, size_t size);
+
+/// Device memory that lasts as long as the pointer does, but no longer than until a reset.
+std::shared_ptr<char> allocate_shared(size_t size);
 
 void free_all_memory();
 

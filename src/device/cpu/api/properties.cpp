@@ -7,8 +7,10 @@
 #include <map>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/arrays.hpp"
 #include "device/cpu/api/memory.hpp"
 #include "device/cpu/api/scheduler.hpp"
+#include "device/cpu/api/textures.hpp"
 #include "device/cpu/executor.hpp"
 #include "device/cpu/services.hpp"
 #include "support/loader.hpp"
@@ -58,6 +60,25 @@ cudaDeviceProp make_properties() {
       .texturePitchAlignment = 32,
       .multiProcessorCount = int(worker_count()),
       .canMapHostMemory = 1,
+      .maxTexture1D = 131072,
+      .maxTexture1DMipmap = 32768,
+      .maxTexture2D = {131072, 65536},
+      .maxTexture2DMipmap = {32768, 32768},
+      .maxTexture2DLinear = {131072, 65000, 2097120},
+      .maxTexture2DGather = {32768, 32768},
+      .maxTexture3D = {16384, 16384, 16384},
+      .maxTexture3DAlt = {8192, 8192, 32768},
+      .maxTextureCubemap = 32768,
+      .maxTexture1DLayered = {32768, 2048},
+      .maxTexture2DLayered = {32768, 32768, 2048},
+      .maxTextureCubemapLayered = {32768, 2046},
+      .maxSurface1D = 32768,
+      .maxSurface2D = {131072, 65536},
+      .maxSurface3D = {16384, 16384, 16384},
+      .maxSurface1DLayered = {32768, 2048},
+      .maxSurface2DLayered = {32768, 32768, 2048},
+      .maxSurfaceCubemap = 32768,
+      .maxSurfaceCubemapLayered = {32768, 2046},
       .surfaceAlignment = 512,
       .concurrentKernels = 1,
       .asyncEngineCount = 2,
@@ -109,6 +130,25 @@ int attribute_value(cudaDeviceAttr attribute) {
       {cudaDevAttrMemoryClockRate, clock_kilohertz},
       {cudaDevAttrTextureAlignment, device.textureAlignment},
       {cudaDevAttrTexturePitchAlignment, device.texturePitchAlignment},
+      {cudaDevAttrMaxTexture1DWidth, device.maxTexture1D},
+      {cudaDevAttrMaxTexture2DWidth, device.maxTexture2D[0]},
+      {cudaDevAttrMaxTexture2DHeight, device.maxTexture2D[1]},
+      {cudaDevAttrMaxTexture3DWidth, device.maxTexture3D[0]},
+      {cudaDevAttrMaxTexture3DHeight, device.maxTexture3D[1]},
+      {cudaDevAttrMaxTexture3DDepth, device.maxTexture3D[2]},
+      {cudaDevAttrMaxSurface2DWidth, device.maxSurface2D[0]},
+      {cudaDevAttrMaxSurface2DHeight, device.maxSurface2D[1]},
+      {cudaDevAttrMaxSurface3DWidth, device.maxSurface3D[0]},
+      {cudaDevAttrMaxSurface3DHeight, device.maxSurface3D[1]},
+      {cudaDevAttrMaxSurface3DDepth, device.maxSurface3D[2]},
+      {cudaDevAttrMaxTexture2DLayeredWidth, device.maxTexture2DLayered[0]},
+      {cudaDevAttrMaxTexture2DLayeredHeight, device.maxTexture2DLayered[1]},
+      {cudaDevAttrMaxTexture2DLayeredLayers, device.maxTexture2DLayered[2]},
+      {cudaDevAttrMaxTexture2DLinearWidth, device.maxTexture2DLinear[0]},
+      {cudaDevAttrMaxTexture2DLinearHeight, device.maxTexture2DLinear[1]},
+      {cudaDevAttrMaxTexture2DLinearPitch, device.maxTexture2DLinear[2]},
+      {cudaDevAttrMaxTextureCubemapWidth, device.maxTextureCubemap},
+      {cudaDevAttrMaxSurface1DWidth, device.maxSurface1D},
       {cudaDevAttrSurfaceAlignment, device.surfaceAlignment},
       {cudaDevAttrGpuOverlap, 1},
       {cudaDevAttrMultiProcessorCount, device.multiProcessorCount},
@@ -172,6 +212,8 @@ void reset() {
   }
   last_error = cudaSuccess;
   destroy_all_streams();
+  destroy_all_textures();
+  free_all_arrays();
   free_all_memory();
   reset_heap();
   const std::scoped_lock lock(settings_mutex);

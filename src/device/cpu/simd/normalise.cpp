@@ -56,6 +56,7 @@ void expand_vector_cast(llvm::BitCastInst* cast) {
   auto* from = llvm::dyn_cast<llvm::FixedVectorType>(cast->getSrcTy());
   auto* to = llvm::dyn_cast<llvm::FixedVectorType>(cast->getDestTy());
   if (!from && !to) return;
+  if (from && to && from->getNumElements() == to->getNumElements()) return;
   llvm::IRBuilder<> builder(cast);
   llvm::Type* whole = builder.getIntNTy(cast->getType()->getPrimitiveSizeInBits());
   Value* bits = from ? llvm::Constant::getNullValue(whole)
@@ -64,6 +65,7 @@ void expand_vector_cast(llvm::BitCastInst* cast) {
     const unsigned width = from->getScalarSizeInBits();
     Value* part = builder.CreateBitCast(builder.CreateExtractElement(cast->getOperand(0), index),
                                         builder.getIntNTy(width));
+    part = builder.CreateFreeze(part);  // An unused element must not spoil the rest.
     bits =
         builder.CreateOr(builder.CreateShl(builder.CreateZExt(part, whole), index * width), bits);
   }
