@@ -45,6 +45,7 @@ def test_reverse_of_images_over_every_set_of_axes(cases):
             cases.expect(f"reverse(a, {listed})", np.flip(values, axes), declared)
             cases.expect("a", np.flip(values, axes), f"{declared} reverse_in_place(a, {listed});")
         cases.expect("a", np.flip(values), f"{declared} reverse_in_place(a);")
+        cases.expect("permute(a, {2, 0, 1})", values.transpose(2, 0, 1), declared)
     cases.check()
 
 

@@ -91,47 +91,70 @@ __global__ void write_tiles(T* target, Node node, Tiles<N> tiles) {
                  [&](const Offsets<N>& at) { target[at[0]] = convert<T>(value_at(node, at)); });
 }
 
-/// Reads a tile down its columns and writes it along its rows. It is 2^`WidthBits` wide.
-template <int WidthBits, int HeightBits, class T, class Node>
-__global__ void __launch_bounds__(block_threads)
+/// Has a block visit a tile of `Run` by `Lines`, of which `run` by `lines` exist, with neighbouring
+/// threads along the run.
+template <int Run, int Lines, class Visit>
+__device__ void sweep_tile(Offsets<2> corner, const Loop<2>& along, const Loop<2>& across, int run,
+                           int lines, const Visit& visit) {
+  constexpr int covered = least(Run, block_threads);
+  constexpr int side_by_side = block_threads / covered;
+  const int first_place = threadIdx.x % covered, first_line = threadIdx.x / covered;
+  corner = corner.moved(along.steps, first_place).moved(across.steps, first_line);
+#pragma unroll
+  for (int line = 0; line < Lines; line += side_by_side) {
+#pragma unroll
+    for (int place = 0; place < Run; place += covered) {
+      if (first_place + place < run && first_line + line < lines)
+        visit(corner.moved(along.steps, place), first_place + place, first_line + line);
+    }
+    corner = corner.moved(across.steps, side_by_side);
+  }
+}
+
+/// Reads a tile down its columns and writes it along its rows.
+template <int Width, int Height, class T, class Node>
+__global__ void __launch_bounds__(block_threads, 4)
     write_transposed(T* target, Node node, Tiles<2> tiles) {
-  constexpr int width = 1 << WidthBits;
-  constexpr int height = 1 << HeightBits;
-  constexpr int turns = width * height / block_threads;
-  __shared__ Shared<T, width*(height + 1)> held;
+  __shared__ Shared<T, Width*(Height + 1)> held;
   const auto tile = tiles.locate(blockIdx.x);
-  const auto offsets = [&](int x, int y) {
-    return tile.corner.moved(tiles.x.steps, x).moved(tiles.y.steps, y);
+  const auto read = [&](int width, int height) {
+    sweep_tile<Height, Width>(tile.corner, tiles.y, tiles.x, height, width,
+                              [&](const Offsets<2>& at, int y, int x) {
+                                held[x * (Height + 1) + y] = convert<T>(value_at(node, at));
+                              });
   };
-#pragma unroll 16
-  for (int turn = 0; turn < turns; ++turn) {
-    const unsigned element = turn * block_threads + threadIdx.x;
-    const int x = element / height, y = element % height;
-    if (x < tile.width && y < tile.height)
-      held[x * (height + 1) + y] = convert<T>(value_at(node, offsets(x, y)));
+  // A GPU has too few predicates to keep that many guarded loads in flight.
+  if (tile.width == Width && tile.height == Height) {
+    read(Width, Height);
+  } else {
+    read(tile.width, tile.height);
   }
   __syncthreads();
-#pragma unroll 4
-  for (int turn = 0; turn < turns; ++turn) {
-    const unsigned element = turn * block_threads + threadIdx.x;
-    const int x = element % width, y = element / width;
-    if (x < tile.width && y < tile.height) target[offsets(x, y)[0]] = held[x * (height + 1) + y];
-  }
+  sweep_tile<Width, Height>(
+      tile.corner, tiles.x, tiles.y, tile.width, tile.height,
+      [&](const Offsets<2>& at, int x, int y) { target[at[0]] = held[x * (Height + 1) + y]; });
 }
 
 /// Returns false unless the source's memory runs across the target's.
 template <class T, class Node>
 bool try_transposing(T* target, const Node& node, Loops<2> loops) {
-  constexpr Index least_side = 8;
-  constexpr int bits = sizeof(T) <= 8 ? 6 : 5;
   const int across = loops.tightest(1);
   if (across == 0 || loops.at[0].steps[1] == 0) return false;
   const Loop<2> y = loops.take(across);
   const Loop<2> x = loops.take(0);
-  if (x.extent < least_side || y.extent < least_side) return false;
-  const Tiles<2> tiles(x, y, loops, 1 << bits, 1 << bits);
-  launch(write_transposed<bits, bits, T, Node>, {tiles.count}, target, node, tiles);
-  return true;
+  const auto run = [&]<int Width, int Height>() {
+    const Tiles<2> tiles(x, y, loops, Width, Height);
+    launch(write_transposed<Width, Height, T, Node>, {tiles.count}, target, node, tiles);
+    return true;
+  };
+  constexpr int side = sizeof(T) <= 4 ? 64 : 32;
+  if (least(x.extent, y.extent) >= side / 8) return run.template operator()<side, side>();
+  if constexpr (sizeof(T) <= 4 && std::is_same_v<Node, Load<T>>) {
+    // Splitting an image into its channels would otherwise read it once for each.
+    if (!hardware().is_cpu && x.extent >= 1024 && y.extent <= 4)
+      return run.template operator()<1024, 4>();
+  }
+  return false;
 }
 
 /// Returns false unless the source is the target's layout with some axes reversed, or none.

@@ -61,28 +61,46 @@ __device__ Vector flipped_if(Vector pack) {
   }
 }
 
+inline constexpr int swap_threads = 128;
+inline constexpr int pairs_per_thread = 4;  // With one, swapping in place is 12% slower.
+
 /// For rows that are whole, aligned packs, and with a `Width` of 1 for any strides.
 template <class T, int Width, bool Flips>
 __global__ void swap_packs(T* target, const T* source, Pairs<2> pairs) {
   using Moved = Pack<T, Width>;
-  if (thread_index() >= pairs.count) return;
-  const Offsets<2> at = pairs.locate(thread_index());
-  const Moved here = *reinterpret_cast<const Moved*>(source + at[0]);
-  const Moved there = *reinterpret_cast<const Moved*>(source + at[1]);
-  *reinterpret_cast<Moved*>(target + at[0]) = flipped_if<Flips, T>(there);
-  if (at[0] != at[1]) *reinterpret_cast<Moved*>(target + at[1]) = flipped_if<Flips, T>(here);
+  struct Held {
+    Offsets<2> at;
+    Moved here, there;
+  };
+  const Index first = Index(blockIdx.x) * (swap_threads * pairs_per_thread) + threadIdx.x;
+  if (first >= pairs.count) return;
+  const auto held = make_batch<pairs_per_thread>([&](int turn) {
+    const Index pair = first + turn * swap_threads;
+    const Offsets<2> at = pairs.locate(pair < pairs.count ? pair : first);
+    return Held{at, *reinterpret_cast<const Moved*>(source + at[0]),
+                *reinterpret_cast<const Moved*>(source + at[1])};
+  });
+#pragma unroll
+  for (int turn = 0; turn < pairs_per_thread; ++turn) {
+    if (first + turn * swap_threads >= pairs.count) break;
+    const auto& [at, here, there] = held.at[turn];
+    *reinterpret_cast<Moved*>(target + at[0]) = flipped_if<Flips, T>(there);
+    if (at[0] != at[1]) *reinterpret_cast<Moved*>(target + at[1]) = flipped_if<Flips, T>(here);
+  }
 }
 
-inline constexpr int piece_threads = 128;
-inline constexpr int piece_packs = 4;  // For each thread.
+inline constexpr int piece_threads = 64;
+/// For each thread. Bytes take longer to shuffle, and want more blocks to hide that.
+template <class T>
+inline constexpr int piece_packs = sizeof(T) == 1 ? 6 : 8;
 
 /// Dense memory in contiguous pieces whose images are contiguous too. One loop is cut into pieces
-/// of several rows, symmetrically, and a row is all the loops inside that one.
+/// of several rows, symmetrically but for an odd middle. A row is all the loops inside that one.
 struct Pieces {
   __device__ Index first_row(Index piece) const {
     const Index from_end = least(piece, count - piece);
     const Index rows_passed = from_end * least_rows + least(from_end, longer);
-    return from_end == piece ? rows_passed : rows - rows_passed;
+    return 2 * piece < count ? rows_passed : rows - rows_passed;
   }
 
   Pairs<3> pairs;  ///< Operand 2 is the number of the piece.
@@ -90,7 +108,8 @@ struct Pieces {
   Index longer;  ///< How many pieces at each end have a row more.
   bool reverses_rows;
   Divider row;
-  int sweep;  ///< The whole rows that the threads cover at once, in elements.
+  int sweep;         ///< The whole rows that the threads cover at once, in elements.
+  int buffer_packs;  ///< Room for a piece and its skew.
   Offsets<2> row_origin;
   Walk<2> within_row;
 };
@@ -110,16 +129,16 @@ struct Span {
 
   __device__ void copy(T* to, const T* from) const {
     using Moved = Pack<T, width>;
-    Moved held[piece_packs] = {};
+    Moved held[piece_packs<T>] = {};
     T odd = {};
 #pragma unroll
-    for (int turn = 0; turn < piece_packs; ++turn) {
+    for (int turn = 0; turn < piece_packs<T>; ++turn) {
       if (const int pack = turn * piece_threads + int(threadIdx.x); pack < packs)
         held[turn] = reinterpret_cast<const Moved*>(from + head)[pack];
     }
     if (has_ragged) odd = from[ragged];
 #pragma unroll
-    for (int turn = 0; turn < piece_packs; ++turn) {
+    for (int turn = 0; turn < piece_packs<T>; ++turn) {
       if (const int pack = turn * piece_threads + int(threadIdx.x); pack < packs)
         reinterpret_cast<Moved*>(to + head)[pack] = held[turn];
     }
@@ -130,16 +149,15 @@ struct Span {
   bool has_ragged;
 };
 
-template <class T>
-inline constexpr int piece_elements = piece_threads * piece_packs * pack_width<T>;
-
 /// For any alignment and row length. Each half of a block takes one piece of a pair through shared
 /// memory, so that global memory sees whole packs.
 template <class T>
-__global__ void __launch_bounds__(2 * piece_threads)
+__global__ void __launch_bounds__(2 * piece_threads, 4)
     swap_pieces(T* target, const T* source, Pieces pieces) {
-  constexpr int pitch = piece_elements<T> + pack_width<T>;
-  __shared__ Shared<T, 2 * pitch> before, after;
+  extern __shared__ uint4 piece_buffers[];
+  const int pitch = pieces.buffer_packs * pack_width<T>;
+  T* before = reinterpret_cast<T*>(piece_buffers);
+  T* after = before + 2 * pitch;
   const bool alone = pieces.pairs.all_middles;
   const Index pair = alone ? Index(blockIdx.x) * 2 + threadIdx.y : blockIdx.x;
   const Offsets<3> at = pieces.pairs.locate(pair);
@@ -150,10 +168,13 @@ __global__ void __launch_bounds__(2 * piece_threads)
   // A reversed cut steps operand 1 back by one a piece, only to be counted among the reversed.
   const Index there =
       at[1] + (pieces.reverses_rows ? at[2] + (pieces.rows - bottom) * row : top * row);
-  const bool idle = alone ? pair >= pieces.pairs.count : threadIdx.y == 1 && here == there;
-  const int length = idle ? 0 : int(bottom - top) * row;
-  source += threadIdx.y == 0 ? here : there;
-  target += threadIdx.y == 0 ? there : here;
+  int length = alone && pair >= pieces.pairs.count ? 0 : int(bottom - top) * row;
+  // What a piece shares with its image is left to the first half of the block.
+  const bool is_second = threadIdx.y == 1 && !alone;
+  const int shared = is_second && there < here + length ? int(here + length - there) : 0;
+  length -= shared;
+  source += is_second ? there + shared : here;
+  target += is_second ? here : there;
 
   const Span<T> in(source, length);
   const Span<T> out(target, length);
@@ -161,6 +182,7 @@ __global__ void __launch_bounds__(2 * piece_threads)
   const int written = int(threadIdx.y) * pitch + out.skew;
   in.copy(&before[read], source);
   __syncthreads();
+  constexpr int turns = 8;
   const int step = pieces.reverses_rows ? -pieces.sweep : pieces.sweep;
 #pragma nounroll
   for (int first = int(threadIdx.x); first < pieces.sweep; first += piece_threads) {
@@ -169,15 +191,24 @@ __global__ void __launch_bounds__(2 * piece_threads)
     const int row_start = int(rows_before) * row;
     int to = written + (pieces.reverses_rows ? length - row - row_start : row_start) +
              int(pieces.within_row.locate(column, pieces.row_origin)[1]);
-#pragma unroll 8
-    for (int from = first; from < length; from += pieces.sweep, to += step)
-      after[to] = before[read + from];
+    int from = first;
+#pragma nounroll
+    for (; from + (turns - 1) * pieces.sweep < length;
+         from += turns * pieces.sweep, to += turns * step) {
+      const auto held =
+          make_batch<turns>([&](int turn) { return before[read + from + turn * pieces.sweep]; });
+#pragma unroll
+      for (int turn = 0; turn < turns; ++turn) after[to + turn * step] = held.at[turn];
+    }
+#pragma nounroll
+    for (; from < length; from += pieces.sweep, to += step) after[to] = before[read + from];
   }
   __syncthreads();
   out.copy(target, &after[written]);
 }
 
-inline Pieces cut_into_pieces(Loops<2> loops, int capacity) {
+inline Pieces cut_into_pieces(Loops<2> loops, int pack_width, int packs) {
+  const int capacity = piece_threads * packs * pack_width;
   Loops<2> row;
   while (loops.rank > 1 && row.count() * loops.at[0].extent <= capacity / 4) {
     const Loop<2> inner = loops.take(0);
@@ -185,8 +216,7 @@ inline Pieces cut_into_pieces(Loops<2> loops, int capacity) {
     row.wrap(inner);
   }
   const Loop<2> cut = loops.take(0);
-  Index count = divide_up(cut.extent, capacity / row.count());
-  if (count % 2 == 0 && cut.extent % 2 == 1) ++count;  // Only a middle piece can take the odd row.
+  const Index count = divide_up(cut.extent, capacity / row.count());
 
   Loops<3> outer;
   outer.wrap({count, {{0, is_reversed(cut) ? -1 : 0, 1}}});
@@ -196,9 +226,17 @@ inline Pieces cut_into_pieces(Loops<2> loops, int capacity) {
     if (is_reversed(loops.at[place])) outer.origin[1] += (extent - 1) * steps[0];
   }
   const int sweep = int(row.count() * most<Index>(piece_threads / row.count(), 1));
-  return {
-      Pairs<3>(outer, true), count,       cut.extent, cut.extent / count, cut.extent % count / 2,
-      is_reversed(cut),      row.count(), sweep,      row.origin,         row};
+  return {Pairs<3>(outer, true),
+          count,
+          cut.extent,
+          cut.extent / count,
+          cut.extent % count / 2,
+          is_reversed(cut),
+          row.count(),
+          sweep,
+          int(divide_up(divide_up(cut.extent, count) * row.count(), pack_width) + 1),
+          row.origin,
+          row};
 }
 
 template <class T>
@@ -240,7 +278,8 @@ void swap_pairs(T* target, const T* source, Loops<2> loops) {
   constexpr Index least_worth_packing = 2048;
   const auto swap = [&](auto kernel, bool with_middles) {
     const Pairs<2> pairs(loops, with_middles || target != source);
-    launch(kernel, {divide_up(pairs.count, block_threads)}, target, source, pairs);
+    launch(kernel, {divide_up(pairs.count, swap_threads * pairs_per_thread), swap_threads}, target,
+           source, pairs);
   };
   if constexpr (width > 1) {
     const auto addresses =
@@ -250,6 +289,7 @@ void swap_pairs(T* target, const T* source, Loops<2> loops) {
                    loops.at[0].extent % width == 0;
       for (int place = 1; place < loops.rank; ++place)
         whole &= loops.at[place].steps[0] % width == 0;
+
       if (whole) {
         const bool flips = is_reversed(loops.at[0]);
         if (flips) loops.origin[1] -= width - 1;
@@ -258,9 +298,12 @@ void swap_pairs(T* target, const T* source, Loops<2> loops) {
                      : swap(swap_packs<T, width, false>, false);
       }
       if (is_dense(loops)) {
-        const Pieces pieces = cut_into_pieces(loops, piece_elements<T>);
+        const Pieces pieces = cut_into_pieces(loops, width, piece_packs<T>);
         const Index blocks = divide_up(pieces.pairs.count, pieces.pairs.all_middles ? 2 : 1);
-        return launch(swap_pieces<T>, {blocks, dim3(piece_threads, 2)}, target, source, pieces);
+        return launch(
+            swap_pieces<T>,
+            {blocks, dim3(piece_threads, 2), 1, size_t(4 * pack_bytes * pieces.buffer_packs)},
+            target, source, pieces);
       }
     }
   }

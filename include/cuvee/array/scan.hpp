@@ -34,27 +34,37 @@ struct Scan {
   Index count;  ///< Of chunks in all.
 };
 
-/// For the GPU: a thread for each column.
-template <class T>
+/// For the GPU: a thread for each `Width` columns.
+template <class T, int Width>
 __global__ void scan_columns(Scan<T> scan) {
   using Sum = Accumulator<T>;
   constexpr int turns = 8;
-  Index number = thread_index();
+  Index number = thread_index() * Width;
   const Index column = scan.inner.split(number);
   if (number >= scan.count) return;
   const auto chunk = scan.locate(number);
-  const auto offset = [&](Index row) { return chunk.offset + row * scan.inner.divisor + column; };
-  Sum sum = chunk.before ? chunk.before[column] : Sum();
-#pragma nounroll
-  for (Index first = 0; first < chunk.rows; first += turns) {
-    const auto values = make_batch<turns>(
-        [&](int turn) { return scan.source[offset(least(first + turn, chunk.rows - 1))]; });
+  auto sums = make_batch<Width>(
+      [&](int place) { return chunk.before ? chunk.before[column + place] : Sum(); });
+  Index offset = chunk.offset + column;
+  const auto advance = [&]<int Rows>() {
+    const auto packs = make_batch<Rows>([&](int row) {
+      return *reinterpret_cast<const Pack<T, Width>*>(scan.source + offset +
+                                                      row * scan.inner.divisor);
+    });
 #pragma unroll
-    for (int turn = 0; turn < turns; ++turn) {
-      sum += convert<Sum>(values.at[turn]);
-      if (first + turn < chunk.rows) scan.target[offset(first + turn)] = convert<Total<T>>(sum);
+    for (int row = 0; row < Rows; ++row, offset += scan.inner.divisor) {
+      const auto values = __builtin_bit_cast(Batch<T, Width>, packs.at[row]);
+      const auto totals = make_batch<Width>([&](int place) {
+        return convert<Total<T>>(sums.at[place] += convert<Sum>(values.at[place]));
+      });
+      *reinterpret_cast<Pack<Total<T>, Width>*>(scan.target + offset) =
+          __builtin_bit_cast(Pack<Total<T>, Width>, totals);
     }
-  }
+  };
+#pragma nounroll
+  for (Index left = chunk.rows; left >= turns; left -= turns) advance.template operator()<turns>();
+#pragma nounroll
+  for (Index left = chunk.rows % turns; left > 0; --left) advance.template operator()<1>();
 }
 
 /// For the CPU: a warp sweeps whole rows of a strip, whose sums stay in the nearest cache.
@@ -152,7 +162,11 @@ Array<Total<T>> running_sums(const Array<T>& source, int axis) {
   } else if (by_strips) {
     launch(scan_strips<T>, {scan.count * strips, warp_lanes}, scan, strips);
   } else {
-    launch(scan_columns<T>, {divide_up(scan.count * inner, 128), 128}, scan);
+    constexpr int width = pack_width<Total<T>>;
+    const bool packs =
+        inner % width == 0 && reinterpret_cast<std::uintptr_t>(source.data()) % pack_bytes == 0;
+    launch(packs ? scan_columns<T, width> : scan_columns<T, 1>,
+           {divide_up(scan.count * inner / (packs ? width : 1), block_threads)}, scan);
   }
   return result;
 }
