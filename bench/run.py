@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runner import kernels, latency, launch
+from runner import kernels, latency, launch, libraries
 from runner.commands import BenchmarkError, UnavailableError
 from runner.host import Host, find_host
 from runner.tables import print_heading, print_skipped
@@ -15,6 +15,8 @@ TITLES = {
     "gpu": "GPU kernels",
     "latency": "Edit to result",
     "launch": "GPU launch overhead",
+    "arrays": "Arrays",
+    "rasters": "Rasters",
 }
 
 
@@ -38,6 +40,10 @@ def run_benchmark(name: str, host: Host, workloads: list[str]) -> None:
             latency.run(host)
         case "launch":
             launch.run(host)
+        case "arrays":
+            libraries.run_arrays(host)
+        case "rasters":
+            libraries.run_rasters(host)
 
 
 def main() -> int:
