@@ -15,7 +15,7 @@ namespace {
 // In instructions, once unrolled.
 constexpr size_t whole_for_arrays = 2500;
 constexpr size_t whole_on_gpu = 800;
-constexpr size_t partial_on_gpu = 320;
+constexpr size_t partial_on_gpu = 640;
 
 bool indexes_local_array(const llvm::Loop& loop) {
   return llvm::any_of(loop.blocks(), [&](const llvm::BasicBlock* block) {

@@ -8,6 +8,7 @@
 #include <format>
 
 #include "device/gpu/textures.hpp"
+#include "device/gpu/early_loads.hpp"
 #include "kernel/address_space.hpp"
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"
@@ -101,6 +102,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   lower_textures(module);
   llvm::StripDebugInfo(module);
   run_passes(module, "function(instsimplify,simplifycfg,loop-simplify)");
+  start_loads_early(module);
   kernel::plan_unrolling(module, true);
   kernel::link_libdevice(module);
   hide_all_but_the_kernel(module);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <llvm/IR/Module.h>
+
+namespace cuvee::gpu {
+
+/// Starts loads before the divisions, roots and library calls that precede them. Those hide
+/// branches, across which the driver's compiler moves nothing, so each load would be waited for
+/// alone.
+void start_loads_early(llvm::Module& module);
+
+}  // namespace cuvee::gpu
