@@ -17,17 +17,21 @@ void run_command(std::span<const std::string> words) {
 std::string show_command(std::span<const std::string> words) {
   frontend::Options options = frontend::parse_options(words);
   std::vector<std::string>& files = options.files;
-  if (files.size() < 3) fail("usage: cuvee show ptx|asm|ir [FLAGS] FILE... KERNEL");
+  if (files.size() < 3) fail("usage: cuvee show ptx|asm|ir|gradient [FLAGS] FILE... KERNEL");
   const std::string what = files.front();
   const std::string kernel = files.back();
   files = {files.begin() + 1, files.end() - 1};
-  if (what != "ptx" && what != "asm" && what != "ir")
-    fail("cannot show '{}': choose ptx, asm or ir", what);
+  if (what != "ptx" && what != "asm" && what != "ir" && what != "gradient")
+    fail("cannot show '{}': choose ptx, asm, ir or gradient", what);
   if (what == "asm") options.device = "cpu";
   Program program(options, [&] {
     return what == "ptx" ? open_ptx_compiler(options.architecture) : open_device(options.device);
   });
-  return program.show(kernel, what == "ir" ? Stage::ir : Stage::assembly);
+  return program.show(kernel, [&](runtime::Kernel& found) {
+    if (what == "gradient") return found.explain_gradient();
+    return found.compile({.whole_rows = 1, .small_memory = 1},
+                         what == "ir" ? Stage::ir : Stage::assembly);
+  });
 }
 
 std::string info_command(std::span<const std::string> words) {

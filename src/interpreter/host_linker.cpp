@@ -135,7 +135,8 @@ void* HostLinker::resolve(const std::string& symbol) {
   }
   if (void* address = static_library_symbol(symbol)) return address;
   for (void* shared : libraries_) {
-    if (void* address = dlsym(shared, symbol.c_str())) return address;
+    if (void* address = dlsym(shared, symbol.c_str()))
+      return runtime_.gradients.watch(symbol, address);
   }
   return dlsym(RTLD_DEFAULT, symbol.c_str());
 }

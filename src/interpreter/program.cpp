@@ -107,7 +107,8 @@ void Program::run(std::span<const std::string> arguments) {
   std::exit(main(int(words.size()), pointers.data(), environ));
 }
 
-std::string Program::show(const std::string& kernel, Stage stage) {
+std::string Program::show(const std::string& kernel,
+                          const std::function<std::string(runtime::Kernel&)>& describe) {
   std::vector<std::string> matches;
   std::string all;
   for (const std::string& symbol : runtime_->context.library.kernels()) {
@@ -119,7 +120,7 @@ std::string Program::show(const std::string& kernel, Stage stage) {
     fail("there is no kernel '{}'. The kernels are:{}", kernel, all.empty() ? " none" : all);
   std::string text;
   for (const std::string& symbol : matches) {
-    text += runtime_->kernel(symbol).compile({.whole_rows = 1, .small_memory = 1}, stage);
+    text += describe(runtime_->kernel(symbol));
   }
   return text;
 }

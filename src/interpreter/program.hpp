@@ -19,7 +19,8 @@ class Program {
   [[noreturn]] void run(std::span<const std::string> arguments);
 
   /// What the device's compiler makes of a kernel, named as in the source.
-  std::string show(const std::string& kernel, Stage stage);
+  std::string show(const std::string& kernel,
+                   const std::function<std::string(runtime::Kernel&)>& describe);
 
  private:
   frontend::Options options_;

@@ -1,11 +1,7 @@
 #include "kernel/prepare.hpp"
 
-#include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/ADT/SCCIterator.h>
-#include <llvm/Analysis/CFG.h>
 #include <llvm/Analysis/CallGraph.h>
-#include <llvm/Analysis/LoopInfo.h>
-#include <llvm/IR/Dominators.h>
 
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"
@@ -68,18 +64,6 @@ void simplify(llvm::Module& module) {
              "function(loop(narrow-indvars,loop-deletion,loop-unroll-full),sroa,memcpyopt,gvn,sccp,"
              "correlated-propagation,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg),"
              "globaldce");
-}
-
-void make_reducible(llvm::Module& module) {
-  run_passes(module, "function(lower-switch,unreachableblockelim)");
-  const bool needed = llvm::any_of(module, [](llvm::Function& function) {
-    if (function.isDeclaration()) return false;
-    llvm::ReversePostOrderTraversal<const llvm::Function*> order(&function);
-    return llvm::containsIrreducibleCFG<const llvm::BasicBlock*>(
-        order, llvm::LoopInfo(llvm::DominatorTree(function)));
-  });
-  // LLVM 22 loses the values of phis when it fixes nested cycles, so it is given none.
-  if (needed) run_passes(module, "function(reg2mem,fix-irreducible,mem2reg)");
 }
 
 void prepare(llvm::Module& module, bool portable) {

@@ -15,7 +15,4 @@ void inline_calls(llvm::Module& module, bool honour_noinline);
 /// Scalar clean-up that is good for any device. Loops of a small, known length are unrolled.
 void simplify(llvm::Module& module);
 
-/// Gives every cycle a single way in, so that it is a loop. Switches become branches.
-void make_reducible(llvm::Module& module);
-
 }  // namespace cuvee::kernel

@@ -32,6 +32,20 @@ void Allocations::remove(const void* start) {
   ranges_.erase(start);
 }
 
+Extent Allocations::find(const void* address) const {
+  const std::shared_lock lock(mutex_);
+  const auto* range = ranges_.find(address);
+  return range ? Extent{std::bit_cast<char*>(range->start), range->size} : Extent{};
+}
+
+std::vector<Extent> Allocations::all() const {
+  const std::shared_lock lock(mutex_);
+  std::vector<Extent> extents;
+  for (const auto& [start, range] : ranges_)
+    extents.push_back({std::bit_cast<char*>(start), range.size});
+  return extents;
+}
+
 std::vector<void*> Allocations::take_all() {
   const std::scoped_lock lock(mutex_);
   std::vector<void*> starts;

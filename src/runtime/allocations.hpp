@@ -10,6 +10,11 @@
 
 namespace cuvee::runtime {
 
+struct Extent {
+  char* start = nullptr;  ///< Null if there is none.
+  size_t size = 0;
+};
+
 /// The device memory that the program has allocated, as far as launches need to know.
 class Allocations {
  public:
@@ -19,6 +24,8 @@ class Allocations {
 
   void add(const void* start, size_t size);
   void remove(const void* start);
+  Extent find(const void* address) const;
+  std::vector<Extent> all() const;
   /// Forgets all, and returns where they started.
   std::vector<void*> take_all();
 

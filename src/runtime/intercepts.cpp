@@ -32,6 +32,7 @@ using Functions = llvm::StringMap<void*>;
 thread_local cudaError_t last_error = cudaSuccess;
 
 Context& context() { return Runtime::current().context; }
+Gradients& gradients() { return Runtime::current().gradients; }
 
 template <class Implementation, class... Arguments>
 void* as_cuda_function(cudaError_t (*)(Arguments...), Implementation) {
@@ -84,9 +85,13 @@ cudaGraphNodeParams* translate(cudaGraphNodeParams* parameters) {
   return &copy;
 }
 
-const void* for_launch(const void* function, dim3 grid, dim3 block, void** arguments,
+const void* for_launch(const void* function, dim3 grid, dim3 block, void** arguments, size_t shared,
                        cudaStream_t stream) {
   Kernel* kernel = Runtime::current().find_kernel(function);
+  gradients().tell([&](Tape& tape) {
+    kernel ? tape.launched({*kernel, grid, block, arguments, shared, stream})
+           : tape.called("a kernel that was not compiled from this program");
+  });
   return kernel ? kernel->for_launch(grid, block, arguments, stream) : translate(function);
 }
 
@@ -116,22 +121,24 @@ void add_launches(Functions& functions, Device& device) {
       });
   CUVEE_DEFINE(cudaLaunchKernel, [](auto* function, dim3 grid, dim3 block, void** arguments,
                                     size_t shared, auto stream) {
-    return CUVEE_DEVICES(cudaLaunchKernel)(for_launch(function, grid, block, arguments, stream),
-                                           grid, block, arguments, shared, stream);
+    return CUVEE_DEVICES(cudaLaunchKernel)(
+        for_launch(function, grid, block, arguments, shared, stream), grid, block, arguments,
+        shared, stream);
   });
-  CUVEE_DEFINE(cudaLaunchKernelExC, [](const cudaLaunchConfig_t* config, auto* function,
-                                       void** arguments) {
-    require(config != nullptr);
-    const bool cooperative = llvm::any_of(
-        llvm::ArrayRef(config->attrs, config->numAttrs),
-        [](const auto& attribute) { return attribute.id == cudaLaunchAttributeCooperative; });
-    return CUVEE_DEVICES(cudaLaunchKernelExC)(
-        config,
-        cooperative
-            ? translate(function)
-            : for_launch(function, config->gridDim, config->blockDim, arguments, config->stream),
-        arguments);
-  });
+  CUVEE_DEFINE(
+      cudaLaunchKernelExC, [](const cudaLaunchConfig_t* config, auto* function, void** arguments) {
+        require(config != nullptr);
+        const bool cooperative = llvm::any_of(
+            llvm::ArrayRef(config->attrs, config->numAttrs),
+            [](const auto& attribute) { return attribute.id == cudaLaunchAttributeCooperative; });
+        if (cooperative) gradients().tell([](Tape& tape) { tape.called("a cooperative launch"); });
+        return CUVEE_DEVICES(cudaLaunchKernelExC)(
+            config,
+            cooperative ? translate(function)
+                        : for_launch(function, config->gridDim, config->blockDim, arguments,
+                                     config->dynamicSmemBytes, config->stream),
+            arguments);
+      });
   // Its grid is sized by occupancy queries, which describe the general variant.
   CUVEE_TRANSLATE(cudaLaunchCooperativeKernel);
   CUVEE_DEFINE(cudaFuncSetAttribute, [](auto* function, auto attribute, int value) {
@@ -165,9 +172,24 @@ void add_launches(Functions& functions, Device& device) {
 
 /// With no stream, the copy is a synchronous one.
 cudaError_t copy(void* target, const void* source, size_t size, cudaMemcpyKind kind,
-                 std::optional<cudaStream_t> stream) {
+                 std::optional<cudaStream_t> stream = {}) {
+  gradients().tell(
+      [&](Tape& tape) { tape.copied(target, source, size, stream.value_or(nullptr)); });
   return stream ? CUVEE_DEVICES(cudaMemcpyAsync)(target, source, size, kind, *stream)
                 : CUVEE_DEVICES(cudaMemcpy)(target, source, size, kind);
+}
+
+cudaError_t fill(void* target, int value, size_t size, std::optional<cudaStream_t> stream = {}) {
+  gradients().tell([&](Tape& tape) { tape.filled(target, value, size, stream.value_or(nullptr)); });
+  return stream ? CUVEE_DEVICES(cudaMemsetAsync)(target, value, size, *stream)
+                : CUVEE_DEVICES(cudaMemset)(target, value, size);
+}
+
+void add_copies(Functions& functions) {
+  CUVEE_DEFINE(cudaMemcpy, [](auto... arguments) { return copy(arguments...); });
+  CUVEE_DEFINE(cudaMemcpyAsync, [](auto... arguments) { return copy(arguments...); });
+  CUVEE_DEFINE(cudaMemset, [](auto... arguments) { return fill(arguments...); });
+  CUVEE_DEFINE(cudaMemsetAsync, [](auto... arguments) { return fill(arguments...); });
 }
 
 Storage& variable_for_copy(const void* symbol, size_t size, size_t offset, cudaMemcpyKind kind,
@@ -185,7 +207,9 @@ cudaError_t write_variable(const void* symbol, const void* source, size_t size, 
   if (stream && is_capturing(context().device, *stream)) storage.exposed = true;
   check(copy(storage.address + offset, source, size, kind, stream), "cudaMemcpyToSymbol");
   for (char* own : context().variables.copies_of(storage)) {
-    check(copy(own + offset, source, size, kind, stream), "cudaMemcpyToSymbol");
+    check(stream ? CUVEE_DEVICES(cudaMemcpyAsync)(own + offset, source, size, kind, *stream)
+                 : CUVEE_DEVICES(cudaMemcpy)(own + offset, source, size, kind),
+          "cudaMemcpyToSymbol");
   }
   return cudaSuccess;
 }
@@ -226,6 +250,14 @@ size_t padded(size_t size) {
   return context().device.is_gpu() ? context().allocations.padded(size) : size;
 }
 
+/// Returns whether to go on and free it, which a tape may put off.
+bool release(void* start) {
+  bool is_kept = false;
+  gradients().tell([&](Tape& tape) { is_kept = is_kept || tape.freed(start); });
+  if (!is_kept) context().allocations.remove(start);
+  return !is_kept;
+}
+
 void add_allocations(Functions& functions) {
   CUVEE_DEFINE(cudaMalloc, [](void** start, size_t size) {
     return note_allocation(CUVEE_DEVICES(cudaMalloc)(start, padded(size)), start, size);
@@ -241,12 +273,10 @@ void add_allocations(Functions& functions) {
     return status == cudaSuccess ? note_allocation(status, start, *pitch * height) : status;
   });
   CUVEE_DEFINE(cudaFree, [](void* start) {
-    context().allocations.remove(start);
-    return CUVEE_DEVICES(cudaFree)(start);
+    return release(start) ? CUVEE_DEVICES(cudaFree)(start) : CUVEE_DEVICES(cudaDeviceSynchronize)();
   });
   CUVEE_DEFINE(cudaFreeAsync, [](void* start, auto stream) {
-    context().allocations.remove(start);
-    return CUVEE_DEVICES(cudaFreeAsync)(start, stream);
+    return release(start) ? CUVEE_DEVICES(cudaFreeAsync)(start, stream) : cudaSuccess;
   });
 }
 
@@ -254,6 +284,7 @@ void add_allocations(Functions& functions) {
 
 void add_intercepted_functions(Functions& functions, Device& device) {
   add_launches(functions, device);
+  add_copies(functions);
   add_variables(functions);
   add_allocations(functions);
   CUVEE_DEFINE(cudaDeviceReset, [] {

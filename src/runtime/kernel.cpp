@@ -1,12 +1,39 @@
 #include "runtime/kernel.hpp"
 
 #include "kernel/prepare.hpp"
+#include "runtime/gradients/derivatives.hpp"
 #include "runtime/specialisation.hpp"
 #include "support/error.hpp"
 
 namespace cuvee::runtime {
 
 constexpr size_t most_static_shared_bytes = size_t{48} << 10;
+
+Extent Context::extent_of(const void* address) {
+  if (!address) return {};
+  const Extent allocation = allocations.find(address);
+  const Storage* variable = allocation.start ? nullptr : variables.find(address);
+  return variable ? Extent{variable->address, variable->size} : allocation;
+}
+
+Kernel::Kernel(Context& context, std::string symbol)
+    : context_(context), symbol_(std::move(symbol)) {}
+
+Kernel::Kernel(Context& context, std::string symbol, Bytes bitcode)
+    : Kernel(context, std::move(symbol)) {
+  kernel::Signature signature = kernel::find_signature(*read_bitcode(bitcode.view()));
+  prepared_.emplace(std::move(bitcode), std::move(signature));
+}
+
+Kernel::~Kernel() = default;
+
+Derivatives& Kernel::derivatives() {
+  const std::scoped_lock lock(mutex_);
+  if (!derivatives_) derivatives_ = std::make_unique<Derivatives>(context_, symbol_);
+  return *derivatives_;
+}
+
+std::string Kernel::explain_gradient() { return derivatives().explain(); }
 
 const kernel::Prepared& Kernel::prepared() {
   const std::scoped_lock lock(mutex_);
@@ -102,6 +129,13 @@ const void* Kernel::for_launch(dim3 grid, dim3 block, void** arguments, cudaStre
   return chosen->handle;
 }
 
+const void* Kernel::for_facts(const kernel::Facts& facts, cudaStream_t stream) {
+  const std::scoped_lock lock(mutex_);
+  Variant& variant = find_or_load(facts, gpus_[context_.device.current()]);
+  refresh_copies(variant, stream);
+  return variant.handle;
+}
+
 const void* Kernel::general() {
   const std::scoped_lock lock(mutex_);
   Variant& variant = find_or_load({}, gpus_[context_.device.current()]);
@@ -136,6 +170,7 @@ bool Kernel::owns(const void* handle) {
 void Kernel::unload() {
   const std::scoped_lock lock(mutex_);
   gpus_.erase(context_.device.current());
+  derivatives_.reset();
 }
 
 }  // namespace cuvee::runtime

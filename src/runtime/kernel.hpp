@@ -12,9 +12,14 @@
 
 namespace cuvee::runtime {
 
+class Derivatives;
+
 /// What all of a program's kernels share.
 struct Context {
   Context(Device& device, const Cache& cache) : device(device), cache(cache) {}
+
+  /// The allocation or variable that an address is in.
+  Extent extent_of(const void* address);
 
   Device& device;
   const Cache& cache;
@@ -26,10 +31,17 @@ struct Context {
 /// One kernel of the library, with the variants that have been compiled of it.
 class Kernel {
  public:
-  Kernel(Context& context, std::string symbol) : context_(context), symbol_(std::move(symbol)) {}
+  Kernel(Context& context, std::string symbol);
+  /// One that is not in the library, from prepared bitcode.
+  Kernel(Context& context, std::string symbol, Bytes bitcode);
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  ~Kernel();
 
   /// The device's handle for a launch that is about to be made in `stream`.
   const void* for_launch(dim3 grid, dim3 block, void** arguments, cudaStream_t stream);
+  /// The same, for code that assumes just these facts.
+  const void* for_facts(const kernel::Facts& facts, cudaStream_t stream);
   /// The device's handle for code that assumes nothing.
   const void* general();
 
@@ -42,6 +54,10 @@ class Kernel {
   /// Links and optimises the kernel, if that has not been done.
   const kernel::Prepared& prepared();
   std::string compile(const kernel::Facts& facts, Stage stage);
+
+  Derivatives& derivatives();
+  /// What its gradient recomputes, saves and does atomically, by source line.
+  std::string explain_gradient();
 
  private:
   struct Variant {
@@ -65,6 +81,7 @@ class Kernel {
   std::recursive_mutex mutex_;
   std::optional<kernel::Prepared> prepared_;
   std::map<int, OnGpu> gpus_;
+  std::unique_ptr<Derivatives> derivatives_;
 };
 
 }  // namespace cuvee::runtime

@@ -13,6 +13,7 @@ Runtime* the_runtime = nullptr;
 Runtime::Runtime(Device& device, const Cache& cache) : context(device, cache) {
   the_runtime = this;
   add_intercepted_functions(intercepted_, device);
+  add_gradient_functions(intercepted_);
 }
 
 Runtime& Runtime::current() { return *the_runtime; }
@@ -63,10 +64,13 @@ void* Runtime::function(const std::string& name) {
   llvm::StringRef plain = name;
   if (!plain.consume_back("_ptsz")) plain.consume_back("_ptds");
   void* intercepted = intercepted_.lookup(plain);
-  return intercepted ? intercepted : context.device.runtime_function(plain.str());
+  return gradients.watch(name,
+                         intercepted ? intercepted : context.device.runtime_function(plain.str()));
 }
 
 cudaError_t Runtime::reset_device() {
+  gradients.tell([](Tape& tape) { tape.spoil("the device has been reset"); });
+  gradients.launcher.reset();
   const std::shared_lock lock(mutex_);
   for (auto& [symbol, kernel] : kernels_) kernel.unload();
   const std::vector<void*> allocations = context.allocations.take_all();

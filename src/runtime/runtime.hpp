@@ -5,6 +5,7 @@
 #include <deque>
 #include <string>
 
+#include "runtime/gradients/gradients.hpp"
 #include "runtime/kernel.hpp"
 
 namespace cuvee::runtime {
@@ -37,6 +38,7 @@ class Runtime {
   cudaError_t reset_device();
 
   Context context;
+  Gradients gradients{context};
 
  private:
   std::shared_mutex mutex_;

@@ -52,6 +52,14 @@ void Variables::initialise(const Storage& target, kernel::Variable variable) {
                  target.size);
 }
 
+Storage* Variables::find(const void* address) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [key, storage] : storage_) {
+    if (address >= storage.address && address < storage.address + storage.size) return &storage;
+  }
+  return nullptr;
+}
+
 void Variables::add_copy(Storage& storage, void* copy) {
   const std::scoped_lock lock(mutex_);
   storage.copies.push_back(static_cast<char*>(copy));

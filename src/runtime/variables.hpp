@@ -27,6 +27,9 @@ class Variables {
   /// On the calling thread's current GPU.
   Storage& storage(const std::string& symbol);
 
+  /// The one that an address is in, or null.
+  Storage* find(const void* address);
+
   void add_copy(Storage& storage, void* copy);
   std::vector<char*> copies_of(const Storage& storage);
 

@@ -104,12 +104,17 @@ void verify(const llvm::Module& module) {
   if (llvm::verifyModule(module, &stream)) fail("internal error: malformed IR: {}", problems);
 }
 
-std::string source_position(const llvm::Instruction& instruction) {
-  const std::string headers = resource("include");
-  const llvm::DILocation* location = instruction.getDebugLoc().get();
+const llvm::DILocation* users_location(const llvm::DebugLoc& inlined) {
+  static const std::string headers = resource("include");
+  const llvm::DILocation* location = inlined.get();
   while (location && location->getInlinedAt() && location->getFilename().starts_with(headers)) {
     location = location->getInlinedAt();
   }
+  return location;
+}
+
+std::string source_position(const llvm::Instruction& instruction) {
+  const llvm::DILocation* location = users_location(instruction.getDebugLoc());
   if (!location) return {};
   return std::format("{}:{}: ", location->getFilename(), location->getLine());
 }

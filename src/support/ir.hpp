@@ -47,6 +47,9 @@ void run_passes(llvm::Module& module, std::string_view pipeline,
 /// Throws if our own passes left the module malformed.
 void verify(const llvm::Module& module);
 
+/// The innermost place in the user's own code that a location was inlined into.
+const llvm::DILocation* users_location(const llvm::DebugLoc& location);
+
 /// "file:line: " of the user's code that an instruction came from, or nothing if that is unknown.
 std::string source_position(const llvm::Instruction& instruction);
 
@@ -68,6 +71,11 @@ std::vector<T*> collect(llvm::Module& module) {
   std::vector<T*> found;
   for (llvm::Function& function : module) llvm::append_range(found, collect<T>(function));
   return found;
+}
+
+template <class Test>
+bool any_instruction(llvm::ArrayRef<llvm::BasicBlock*> blocks, Test test) {
+  return llvm::any_of(blocks, [&](llvm::BasicBlock* block) { return llvm::any_of(*block, test); });
 }
 
 inline llvm::SmallVector<llvm::Type*> types_of(llvm::ArrayRef<llvm::Value*> values) {

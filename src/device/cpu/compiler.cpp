@@ -18,8 +18,8 @@
 #include "device/cpu/simd/lockstep.hpp"
 #include "device/cpu/simd/normalise.hpp"
 #include "device/cpu/simd/vectorise.hpp"
+#include "kernel/canonical.hpp"
 #include "kernel/library.hpp"
-#include "kernel/prepare.hpp"
 #include "support/trace.hpp"
 
 namespace cuvee::cpu {

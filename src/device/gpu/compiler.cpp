@@ -7,8 +7,8 @@
 
 #include <format>
 
-#include "device/gpu/textures.hpp"
 #include "device/gpu/early_loads.hpp"
+#include "device/gpu/textures.hpp"
 #include "kernel/address_space.hpp"
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"

@@ -1,5 +1,5 @@
-// Atomics run lane by lane. Those on shared memory or of block scope need no lock, since a block has
-// one thread, and a warp's updates of one address are combined into one.
+// Atomics run lane by lane. Those on shared memory or of block scope need no lock, since a block
+// has one thread, and a warp's updates of one address are combined into one.
 #include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include "device/cpu/simd/lanes.hpp"

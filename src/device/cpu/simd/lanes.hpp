@@ -78,6 +78,9 @@ void widen_instruction(Lanes& lanes, llvm::Instruction& instruction);
 void widen_load(Lanes& lanes, llvm::LoadInst& load);
 void widen_store(Lanes& lanes, llvm::StoreInst& store);
 void widen_atomic(Lanes& lanes, llvm::Instruction& atomic);
+/// For an update that needs no lock and whose result is unused. Returns false unless the lanes'
+/// addresses are likely to be consecutive.
+bool widen_private_update(Lanes& lanes, llvm::AtomicRMWInst& update);
 /// Returns false if the call is not one of the primitives that work across lanes.
 bool widen_primitive(Lanes& lanes, llvm::CallInst& call);
 

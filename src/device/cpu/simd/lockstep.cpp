@@ -8,6 +8,7 @@
 #include <set>
 
 #include "device/cpu/primitives.hpp"
+#include "kernel/operations.hpp"
 #include "support/ir.hpp"
 
 namespace cuvee::cpu {
@@ -38,12 +39,6 @@ bool moves_each_iteration(const llvm::Value* address, const llvm::Loop& loop) {
   return llvm::any_of(slice_of(address, loop), [&](const llvm::Instruction* instruction) {
     return llvm::isa<llvm::PHINode>(instruction) && instruction->getParent() == loop.getHeader();
   });
-}
-
-template <class Test>
-bool any_instruction(llvm::ArrayRef<llvm::BasicBlock*> blocks, Test test) {
-  return llvm::any_of(blocks,
-                      [&](const llvm::BasicBlock* block) { return llvm::any_of(*block, test); });
 }
 
 /// The usual way to build an atomic operation, in which some thread always gets ahead.
@@ -79,10 +74,6 @@ bool is_poll(const llvm::Instruction& access, const llvm::Loop& loop) {
   // Probing a hash table never waits. Looking for a free lock does, and comes with fences.
   return llvm::any_of(llvm::instructions(*access.getFunction()), llvm::IsaPred<llvm::FenceInst>) ||
          (!swap && !update);
-}
-
-llvm::ArrayRef<llvm::BasicBlock*> blocks_of(const Node& node) {
-  return node.loop ? node.loop->getBlocks() : llvm::ArrayRef(node.block);
 }
 
 bool has_barrier(llvm::ArrayRef<llvm::BasicBlock*> blocks) {
@@ -166,6 +157,8 @@ bool depends_on_warps(llvm::Module& module) {
 }
 
 const char* obstacle_to_lockstep(llvm::Module& module, const llvm::Function& kernel) {
+  if (kernel.hasFnAttribute(kernel::independent_threads_attribute))
+    return "its threads pass different barriers";
   for (const llvm::Instruction* instruction : collect(module)) {
     const llvm::StringRef name = callee_name(*instruction);
     if (name == primitive::counted_barrier) return "it has a barrier for part of a block";

@@ -4,9 +4,12 @@
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/Module.h>
 
-#include "device/cpu/simd/structure.hpp"
+#include "kernel/structure.hpp"
 
 namespace cuvee::cpu {
+
+using kernel::Node;
+using kernel::Structure;
 
 /// Whether a loop may go round until another thread changes memory.
 bool polls_memory(const llvm::Loop& loop);

@@ -3,6 +3,7 @@
 // to fit it, with the rest done singly; one of those after a look at a stride that is known only at
 // run time; a gather or scatter.
 #include <llvm/IR/PatternMatch.h>
+#include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include <numeric>
 
@@ -99,13 +100,21 @@ class Access {
       : lanes_(lanes),
         builder_(lanes.builder),
         original_(original),
-        address_(llvm::getLoadStorePointerOperand(&original)),
+        update_(llvm::dyn_cast<llvm::AtomicRMWInst>(&original)),
+        address_(original.getOperand(llvm::isa<llvm::StoreInst>(original) ? 1 : 0)),
         shape_(lanes.shapes.of(address_)),
-        element_(llvm::getLoadStoreType(&original)),
+        element_(original.getAccessType()),
         size_(int64_t(original.getDataLayout().getTypeStoreSize(element_))),
-        alignment_(std::min(llvm::getLoadStoreAlignment(&original), llvm::Align(size_))) {
-    if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&original))
-      stored_ = lanes.vector(store->getValueOperand());
+        alignment_(update_ ? llvm::Align(size_)
+                           : std::min(llvm::getLoadStoreAlignment(&original), llvm::Align(size_))) {
+    if (!llvm::isa<llvm::LoadInst>(original))
+      stored_ = lanes.vector(original.getOperand(update_ ? 1 : 0));
+  }
+
+  bool is_regular() const {
+    if (shape_.certainty == Shape::varying || shape_.stride % size_ != 0) return false;
+    const bool cheap_gaps = !stored_ || lanes_.processor.has_avx512();
+    return std::abs(spacing()) == 1 || (spacing() > 1 && spacing() <= widest_spacing && cheap_gaps);
   }
 
   /// Returns what was loaded.
@@ -157,12 +166,6 @@ class Access {
 
   int64_t spacing() const { return shape_.stride / size_; }
 
-  bool is_regular() const {
-    if (shape_.stride % size_ != 0) return false;
-    const bool cheap_gaps = !stored_ || lanes_.processor.has_avx512();
-    return std::abs(spacing()) == 1 || (spacing() > 1 && spacing() <= widest_spacing && cheap_gaps);
-  }
-
   llvm::Constant* zeros(unsigned count) const {
     return llvm::Constant::getNullValue(llvm::FixedVectorType::get(element_, count));
   }
@@ -188,7 +191,12 @@ class Access {
                        {builder_.CreateExtractElement(stored_, last), lanes_.base(address_)});
   }
 
+  Value* updated(Value* old, Value* operand) {
+    return llvm::buildAtomicRMWValue(update_->getOperation(), builder_, old, operand);
+  }
+
   Value* emit_contiguous(Value* start, Value* mask, Value* stored) {
+    if (update_ && stored) stored = updated(emit_contiguous(start, mask, nullptr), stored);
     const unsigned count = llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
     const auto* constant = llvm::dyn_cast<llvm::Constant>(mask);
     if (constant && constant->isAllOnesValue()) {
@@ -313,7 +321,11 @@ class Access {
       llvm::AllocaInst* values = stored_ ? lanes_.spill(stored_) : nullptr;
       lanes_.for_each_lane(rest, [&](Value* lane) {
         Value* pointer = to_pointer(lanes_.load_lane(spilled, first->getType(), lane));
-        if (values) {
+        if (update_) {
+          builder_.CreateStore(updated(builder_.CreateLoad(element_, pointer),
+                                       lanes_.load_lane(values, element_, lane)),
+                               pointer);
+        } else if (values) {
           lanes_.copy(original_, {lanes_.load_lane(values, element_, lane), pointer});
         } else {
           insert_lane(result, lanes_.copy(original_, pointer), lane);
@@ -336,6 +348,7 @@ class Access {
   Lanes& lanes_;
   llvm::IRBuilder<>& builder_;
   llvm::Instruction& original_;
+  llvm::AtomicRMWInst* update_;
   Value* address_;
   Shape shape_;
   llvm::Type* element_;
@@ -349,6 +362,11 @@ class Access {
 void widen_load(Lanes& lanes, llvm::LoadInst& load) {
   if (load.isAtomic() || !has_vector_form(load.getType())) return lanes.replicate(load);
   lanes.set_vector(&load, Access(lanes, load).emit());
+}
+
+bool widen_private_update(Lanes& lanes, llvm::AtomicRMWInst& update) {
+  Access access(lanes, update);
+  return has_vector_form(update.getType()) && access.is_regular() && access.emit();
 }
 
 void widen_store(Lanes& lanes, llvm::StoreInst& store) {

@@ -4,8 +4,8 @@
 
 namespace cuvee::cpu {
 
-/// Puts scalar code in the form that the vectoriser expects: no short vectors, switches, copies of
-/// known size or dead ends; one return; reducible loops, simplified and in LCSSA form.
+/// Puts scalar code in the form that the vectoriser expects: canonical, with no copies of known
+/// size.
 void normalise(llvm::Module& module);
 
 }  // namespace cuvee::cpu

@@ -5,9 +5,12 @@
 
 #include <cstdint>
 
-#include "device/cpu/simd/structure.hpp"
+#include "kernel/structure.hpp"
 
 namespace cuvee::cpu {
+
+using kernel::Node;
+using kernel::Structure;
 
 /// How a value differs from lane to lane: as `base + lane * stride`, with more or less certainty.
 struct Shape {

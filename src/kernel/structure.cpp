@@ -1,11 +1,11 @@
-#include "device/cpu/simd/structure.hpp"
+#include "kernel/structure.hpp"
 
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/IR/CFG.h>
 
 #include <set>
 
-namespace cuvee::cpu {
+namespace cuvee::kernel {
 
 Structure::Structure(llvm::Function& function) : loop_info_(llvm::DominatorTree(function)) {
   for (llvm::BasicBlock* block : llvm::ReversePostOrderTraversal(&function)) {
@@ -99,4 +99,4 @@ bool Structure::mark_divergent(Node& node) {
   return true;
 }
 
-}  // namespace cuvee::cpu
+}  // namespace cuvee::kernel

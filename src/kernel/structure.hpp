@@ -6,7 +6,7 @@
 #include <deque>
 #include <vector>
 
-namespace cuvee::cpu {
+namespace cuvee::kernel {
 
 /// A block, or a whole loop as the code around it sees it. The nodes of one loop's body, or of the
 /// function outside all loops, form a graph without cycles.
@@ -33,7 +33,12 @@ struct Node {
   bool merges_iterations = false;
 };
 
-/// The control flow of a normalised function, arranged for running lanes in lockstep.
+/// A node's block, or all of its loop's.
+inline llvm::ArrayRef<llvm::BasicBlock*> blocks_of(const Node& node) {
+  return node.loop ? node.loop->getBlocks() : llvm::ArrayRef(node.block);
+}
+
+/// The control flow of a normalised function, as a tree of nested regions.
 class Structure {
  public:
   explicit Structure(llvm::Function& function);
@@ -62,4 +67,4 @@ class Structure {
   llvm::DenseMap<const llvm::Loop*, Node*> loops_;
 };
 
-}  // namespace cuvee::cpu
+}  // namespace cuvee::kernel

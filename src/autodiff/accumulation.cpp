@@ -1,0 +1,181 @@
+#include "autodiff/accumulation.hpp"
+
+#include <llvm/Analysis/ValueTracking.h>
+
+namespace cuvee::autodiff {
+namespace {
+
+constexpr int deepest_address = 16;
+
+}  // namespace
+
+void Accumulation::note_atomic(const llvm::Instruction& access, const std::string& why) {
+  ++atomics_;
+  report_.note(access.getDebugLoc(), "atomic: " + why);
+}
+
+bool Accumulation::is_known_throughout(const llvm::Instruction& instruction,
+                                       const llvm::Loop* level) const {
+  return level ? !level->contains(&instruction)
+               : llvm::isa<llvm::AllocaInst>(instruction) ||
+                     instruction.getParent() == analysis_.structure.nodes().front().block;
+}
+
+/// Whether every lane can work out a value at the end of an iteration, whichever way it went.
+bool Accumulation::can_compute_anywhere(const Value* original, const llvm::Loop* level,
+                                        int depth) const {
+  const auto* instruction = llvm::dyn_cast<llvm::Instruction>(original);
+  if (!instruction || is_known_throughout(*instruction, level)) return true;
+  if (const auto* phi = llvm::dyn_cast<llvm::PHINode>(original))
+    return level && find_induction(*phi, *level);
+  return depth < deepest_address && !instruction->mayReadOrWriteMemory() &&
+         llvm::isSafeToSpeculativelyExecute(instruction) &&
+         llvm::all_of(
+             instruction->operand_values(),
+             [&](const Value* operand) { return can_compute_anywhere(operand, level, depth + 1); });
+}
+
+Value* Accumulation::compute_here(Value* original, const llvm::Loop* level) {
+  const auto* instruction = llvm::dyn_cast<llvm::Instruction>(original);
+  if (!instruction || llvm::isa<llvm::PHINode>(original) ||
+      is_known_throughout(*instruction, level)) {
+    return replay_.value(original);
+  }
+  llvm::Instruction* copy = instruction->clone();
+  copy->dropPoisonGeneratingAnnotations();
+  for (llvm::Use& operand : copy->operands()) operand.set(compute_here(operand, level));
+  return builder_.Insert(copy);
+}
+
+void Accumulation::wait(const llvm::Loop* level, Waiting waiting, Value* amount) {
+  waiting.amount =
+      Variable(builder_, amount->getType(), llvm::Constant::getNullValue(amount->getType()));
+  waiting.amount.set(builder_, amount);
+  waiting_[level].push_back(waiting);
+}
+
+void Accumulation::deposit(const llvm::Argument& scalar, Value* amount) {
+  ++atomics_;
+  report_.summarise(
+      std::format("Parameter {} is summed over each block, which then adds it atomically.",
+                  scalar.getArgNo() + 1));
+  wait(
+      nullptr,
+      {.address = analysis_.twin(scalar.getArgNo()), .stored = scalar.getType(), .is_global = true},
+      amount);
+}
+
+void Accumulation::deposit_now(llvm::LoadInst& load, const Deposit& deposit) {
+  const Variation& variation = analysis_.variation;
+  const Value* address = load.getPointerOperand();
+  const size_t object = analysis_.memory.accessed_by(load).find_first();
+  if (order_.is_exclusive(load)) return add_plainly(builder_, deposit);
+  if (object < analysis_.roots.size() && plan_.roots[object].privatised != Real::none) {
+    report_.note(load.getDebugLoc(), "no atomic: each worker thread adds to a copy of the shadow");
+    return add_atomically(builder_, deposit, true);
+  }
+  if (analysis_.request.for_gpu && variation.lanes_sharing(address) > 1) {
+    note_atomic(load, "the lanes of a warp read the same element; they add up their amounts first");
+    return add_across_lanes(builder_, deposit, variation.lanes_sharing(address));
+  }
+  const bool from_data = variation.comes_from_data(address);
+  note_atomic(load, from_data
+                        ? "the address depends on data, so other threads may read the same element"
+                        : "other threads may read the same element");
+  if (from_data && analysis_.request.for_gpu && !load.isVolatile())
+    return add_across_neighbours(builder_, deposit);
+  add_atomically(builder_, deposit, !analysis_.is_global(load));
+}
+
+void Accumulation::deposit(llvm::LoadInst& load, Value* amount) {
+  const Shadows::Place place = shadows_.of(load);
+  const llvm::Loop* level = analysis_.loop_of(load);
+  const Value* address = load.getPointerOperand();
+  const bool is_changing = llvm::any_of(analysis_.writes, [&](const auto* write) {
+    return analysis_.may_share_object(load, *write);
+  });
+  const bool by_block = !level && !is_changing && analysis_.is_global(load) &&
+                        analysis_.variation.is_block_uniform(address);
+  const unsigned lanes = analysis_.variation.lanes_sharing(address);
+  // The CPU's vectoriser sums across lanes by itself.
+  const bool shares = by_block || (analysis_.request.for_gpu && lanes > 1);
+  if (shares && !place.exists && !load.isVolatile() && !order_.is_exclusive(load) &&
+      can_compute_anywhere(place.address, level)) {
+    note_atomic(
+        load, by_block
+                  ? "all threads of a block read the same element; they add up their amounts first"
+                  : "the lanes of a warp read the same element; they add up their amounts first");
+    return wait(level,
+                {place.address,
+                 {},
+                 load.getType(),
+                 by_block ? 0 : lanes,
+                 is_changing,
+                 analysis_.is_global(load)},
+                amount);
+  }
+  const auto emit = [&] {
+    deposit_now(load, {replay_.value(place.address), amount, load.getType()});
+  };
+  place.exists ? emit_if(builder_, replay_.value(place.exists), emit) : emit();
+}
+
+Value* Accumulation::withdraw(llvm::Instruction& write) {
+  const Shadows::Place place = shadows_.of(write);
+  llvm::Type* type = write.getAccessType();
+  Value* zero = llvm::Constant::getNullValue(type);
+  const Variable adjoint(builder_, zero);
+  const auto emit = [&] {
+    Value* address = replay_.value(place.address);
+    const bool overwrites = llvm::isa<llvm::StoreInst>(write);
+    if (overwrites && !order_.is_exclusive(write)) {
+      note_atomic(
+          write,
+          "other threads may write the same element, and only one of them must take its adjoint");
+      auto* taken = builder_.CreateAtomicRMW(
+          llvm::AtomicRMWInst::Xchg, address, zero, {}, llvm::AtomicOrdering::Monotonic,
+          builder_.getContext().getOrInsertSyncScopeID(analysis_.is_global(write) ? "device"
+                                                                                  : "block"));
+      taken->setVolatile(write.isVolatile());
+      return adjoint.set(builder_, taken);
+    }
+    adjoint.set(builder_, builder_.CreateLoad(type, address));
+    if (overwrites) builder_.CreateStore(zero, address);
+  };
+  place.exists ? emit_if(builder_, replay_.value(place.exists), emit) : emit();
+  return builder_.CreateFPCast(adjoint.get(builder_), derivative_type(type));
+}
+
+void Accumulation::make(const llvm::Loop* level, const std::vector<Waiting>& due) {
+  const bool block_is_whole = !order_.has_early_exits() && !order_.has_stragglers();
+  llvm::MapVector<std::tuple<unsigned, llvm::Type*, unsigned>, std::vector<Deposit>> groups;
+  for (const Waiting& waiting : due) {
+    Value* address =
+        builder_.CreateAddrSpaceCast(compute_here(waiting.address, level), builder_.getPtrTy());
+    const unsigned lanes = waiting.lanes == 0 && !block_is_whole ? 32 : waiting.lanes;
+    // A block's totals are kept in the amounts' type, whatever the shadows' is.
+    llvm::Type* type = lanes == 0 ? derivative_type(waiting.stored) : waiting.stored;
+    groups[{lanes, type, waiting.is_global}].push_back(
+        {address, waiting.amount.get(builder_), waiting.stored});
+    waiting.amount.clear(builder_);
+  }
+  for (const auto& [kind, deposits] : groups) {
+    const unsigned lanes = std::get<0>(kind);
+    lanes == 0 ? add_across_block(builder_, deposits, analysis_.request.facts.block,
+                                  analysis_.request.for_gpu)
+               : add_across_lanes(builder_, deposits, lanes);
+  }
+}
+
+void Accumulation::settle(const llvm::Loop* level) {
+  make(level, std::exchange(waiting_[level], {}));
+}
+
+void Accumulation::settle_changing(const llvm::Loop* level) {
+  std::vector<Waiting> due;
+  llvm::copy_if(waiting_[level], std::back_inserter(due), std::mem_fn(&Waiting::is_changing));
+  std::erase_if(waiting_[level], std::mem_fn(&Waiting::is_changing));
+  make(level, due);
+}
+
+}  // namespace cuvee::autodiff

@@ -1,0 +1,33 @@
+// The way into differentiation. Each function takes a module that `autodiff::prepare` has made.
+#pragma once
+
+#include <llvm/IR/Module.h>
+
+#include "autodiff/request.hpp"
+
+namespace cuvee::autodiff {
+
+/// Uses up the module.
+Interface find_interface(llvm::Module& module);
+
+struct Derivative {
+  Plan plan;
+  std::string report;
+  std::unique_ptr<llvm::Module> module;
+  /// The kernel that measures the plan's extents, if it has any of unknown length.
+  std::unique_ptr<llvm::Module> measuring;
+};
+
+/// Uses up the module to make its kernel's derivative, prepared for a device to compile. Throws,
+/// naming the line, where that cannot be done.
+Derivative differentiate(llvm::Module& module, const Request& request);
+
+/// The number of 64-bit words in the generated kernel's last parameter.
+size_t extra_word_count(size_t roots);
+
+/// Bitcode of a kernel of `(T* sum, T* parts, u64 size, u64 stride, u64 count)` that adds
+/// `count` arrays, `stride` bytes apart, to the first and zeroes them.
+std::string make_gathering_kernel(Real real);
+inline constexpr uint32_t gathering_block = 256;
+
+}  // namespace cuvee::autodiff

@@ -1,0 +1,96 @@
+#include "runtime/gradients/derivatives.hpp"
+
+#include "autodiff/differentiate.hpp"
+#include "autodiff/prepare.hpp"
+#include "support/error.hpp"
+
+namespace cuvee::runtime {
+namespace {
+
+constexpr size_t most_exact_variants = 2;
+
+}  // namespace
+
+Derivatives::Derivatives(Context& context, std::string symbol)
+    : context_(context), symbol_(std::move(symbol)) {
+  const OwnedModule linked = context.library.link(symbol_);
+  bitcode_ = context.cache.load_or_build(cache_key("differentiable", write_bitcode(*linked)), [&] {
+    autodiff::prepare(*linked);
+    return write_bitcode(*linked);
+  });
+  const OwnedModule module = read_bitcode(bitcode_.view());
+  signature_ = kernel::find_signature(*module);
+  interface_ = autodiff::find_interface(*module);
+}
+
+Derivatives::Generated& Derivatives::generate(const autodiff::Request& request) {
+  const std::string key = request.bytes();
+  if (const auto known = generated_.find(key); known != generated_.end()) return known->second;
+  const Bytes record =
+      context_.cache.load_or_build(cache_key("derivative", bitcode_.view(), key), [&] {
+        const OwnedModule module = read_bitcode(bitcode_.view());
+        try {
+          const autodiff::Derivative derivative = autodiff::differentiate(*module, request);
+          RecordWriter writer(derivative.report, write_bitcode(*derivative.module),
+                              derivative.measuring ? write_bitcode(*derivative.measuring) : "");
+          derivative.plan.write(writer);
+          return writer.bytes();
+        } catch (const Error& error) {
+          fail("cannot differentiate the kernel '{}': {}", kernel::display_name(symbol_),
+               error.what());
+        }
+      });
+  RecordReader reader(record.view());
+  Generated generated = {.report = std::string(reader.text())};
+  for (std::unique_ptr<Kernel>* kernel : {&generated.kernel, &generated.measuring}) {
+    const std::string_view bitcode = reader.text();
+    if (!bitcode.empty())
+      *kernel = std::make_unique<Kernel>(context_, symbol_, record.part(bitcode));
+  }
+  generated.plan = autodiff::Plan::read(reader);
+  return generated_[key] = std::move(generated);
+}
+
+Derivatives::Generated& Derivatives::for_launch(autodiff::Request request) {
+  if (generated_.contains(request.bytes()) || exact_[request.mode]++ < most_exact_variants)
+    return generate(request);
+  request.facts.fixed = 0;
+  request.facts.values = {};
+  request.grid = {0, request.grid[1] == 1, request.grid[2] == 1};
+  return generate(request);
+}
+
+Derivatives::Generated& Derivatives::typical(std::array<uint32_t, 3> block) {
+  autodiff::Request request = {
+      .for_gpu = 1, .paired = interface_.floating, .facts = {.block = block}};
+  request.grid = {0, !interface_.uses_axis[1], !interface_.uses_axis[2]};
+  for (const auto& [index, root] : llvm::enumerate(interface_.roots)) {
+    request.roots.push_back(
+        {.has_shadow = root.real != autodiff::Real::none || root.copy_group != 0,
+         .overlap = uint32_t(index)});
+  }
+  return generate(request);
+}
+
+const autodiff::Plan* Derivatives::typical_plan(dim3 block) {
+  const auto [entry, is_new] = typical_plans_.try_emplace({block.x, block.y, block.z});
+  try {
+    if (is_new && block.x * block.y * block.z - 1 < signature_.most_threads)
+      entry->second = &typical(entry->first).plan;
+  } catch (const Error&) {
+    return nullptr;  // It matters only if the loss turns out to depend on this kernel.
+  }
+  return entry->second;
+}
+
+std::string Derivatives::explain() {
+  const uint32_t threads = std::min(signature_.most_threads, 256U);
+  const uint32_t rows = interface_.uses_axis[1] ? std::max(threads / 32, 1U) : 1;
+  return std::format(
+      "The gradient of {}\non a GPU, in blocks of {} x {}, with a shadow for every floating "
+      "argument and none overlapping:\n{}",
+      kernel::display_name(symbol_), threads / rows, rows,
+      typical({threads / rows, rows, 1}).report);
+}
+
+}  // namespace cuvee::runtime
