@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -28,6 +29,19 @@ namespace detail {
 inline void throw_if_failed(const char* message) {
   if (message) throw Error(message);
 }
+
+/// The line that made a call.
+struct Caller {
+  explicit Caller(const char* file = __builtin_FILE(), int line = __builtin_LINE())
+      : file(file), line(line) {}
+
+  void throw_if_failed(const char* message) const {
+    if (message) throw Error(file + (':' + std::to_string(line)) + ": " + message);
+  }
+
+  const char* file;
+  int line;
+};
 
 /// Never runs. Its signature shows the runtime where the floating fields of a `T` are.
 template <class T>
@@ -140,21 +154,20 @@ class Tape {
 
   /// Adds to the recording; after `backward`, starts a new one.
   template <class Work>
-  void record(Work&& work) {
-    during(detail::cuvee_tape_record, work);
+  void record(Work&& work, detail::Caller caller = detail::Caller()) {
+    during(detail::cuvee_tape_record, work, caller);
   }
 
   /// Inside `record`: what `work` copies to the host is a constant from then on.
   template <class Work>
   void read_as_constant(Work&& work) {
-    during(detail::cuvee_tape_allow_reading, work);
+    during(detail::cuvee_tape_allow_reading, work, detail::Caller());
   }
 
-  void backward(const float* loss) {
-    detail::throw_if_failed(detail::cuvee_tape_backward(tape_, loss, sizeof *loss));
-  }
-  void backward(const double* loss) {
-    detail::throw_if_failed(detail::cuvee_tape_backward(tape_, loss, sizeof *loss));
+  template <class Real>
+  void backward(const Real* loss, detail::Caller caller = detail::Caller()) {
+    static_assert(std::is_floating_point_v<Real>, "the loss is one float or double");
+    caller.throw_if_failed(detail::cuvee_tape_backward(tape_, loss, sizeof *loss));
   }
 
   /// The loss's gradient for memory as it was when the recording began. The tape owns it.
@@ -173,15 +186,15 @@ class Tape {
 
  private:
   template <class Work>
-  void during(const char* (*turn)(void*, bool), Work& work) {
-    detail::throw_if_failed(turn(tape_, true));
+  void during(const char* (*turn)(void*, bool), Work& work, detail::Caller caller) {
+    caller.throw_if_failed(turn(tape_, true));
     try {
       work();
     } catch (...) {
       turn(tape_, false);
       throw;
     }
-    detail::throw_if_failed(turn(tape_, false));
+    caller.throw_if_failed(turn(tape_, false));
   }
 
   void* tape_ = nullptr;

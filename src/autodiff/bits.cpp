@@ -109,7 +109,8 @@ Value* FloatExtractor::join_shuffled_halves(Value* low, uint64_t low_offset, Val
   std::tie(low, low_offset) = trace(low, low_offset, 32);
   std::tie(high, high_offset) = trace(high, high_offset, 32);
   if (low == high && high_offset == low_offset + 32) {
-    return is_shuffle(*low) || llvm::isa<llvm::BinaryOperator>(low)
+    return low->getType()->isIntegerTy() &&
+                   (is_shuffle(*low) || llvm::isa<llvm::BinaryOperator>(low))
                ? nullptr
                : extract(low, low_offset, type, user);
   }

@@ -22,12 +22,21 @@ bool is_integer_access(const llvm::Instruction& instruction) {
          instruction.getAccessType()->isIntegerTy();
 }
 
-/// Whether C++'s own types say that an access is to an integer.
-bool is_declared_integer(const llvm::Instruction& access) {
+/// The scalar type that the source accessed, which the optimiser may have changed; or nothing.
+llvm::StringRef declared_type(const llvm::Instruction& access) {
   const llvm::MDNode* tag = access.getMetadata(llvm::LLVMContext::MD_tbaa);
   const auto* type = tag ? llvm::dyn_cast<llvm::MDNode>(tag->getOperand(1)) : nullptr;
   const auto* name = type ? llvm::dyn_cast<llvm::MDString>(type->getOperand(0)) : nullptr;
-  return name && name->getString() != "omnipotent char";
+  return name && name->getString() != "omnipotent char" ? name->getString() : "";
+}
+
+Real declared_real(const llvm::Instruction& access) {
+  const llvm::StringRef type = declared_type(access);
+  return type == "float" ? Real::single : type == "double" ? Real::dual : Real::none;
+}
+
+bool is_declared_integer(const llvm::Instruction& access) {
+  return !declared_type(access).empty() && declared_real(access) == Real::none;
 }
 
 }  // namespace
@@ -88,6 +97,10 @@ Floats::Floats(llvm::Function& kernel, const Memory& memory, const Addresses& ad
       if (real != Real::none && is_access(instruction)) note(instruction, 0, real);
       if (real != Real::none && llvm::isa<llvm::BitCastInst>(instruction))
         note_sources(instruction.getOperand(0), 0, real);
+      const Real declared =
+          is_integer_access(instruction) ? declared_real(instruction) : Real::none;
+      if (declared != Real::none && size_of(declared) == size_of_access(instruction))
+        note(instruction, 0, declared);
       auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction);
       if (store && is_integer_access(*store)) infer_from(*store);
     }

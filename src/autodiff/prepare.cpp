@@ -27,7 +27,8 @@ bool split_library_call(llvm::IRBuilder<>& builder, llvm::CallInst& call) {
   if (!name.consume_front("__nv_") || call.arg_empty()) return false;
   Value* x = call.getArgOperand(0);
   const auto formula = [&](const llvm::Twine& text) {
-    return evaluate_formula(builder, text.str(), x, x->getType());
+    return evaluate_formula(builder, text.str(), llvm::to_vector_of<Value*>(call.args()),
+                            call.getType()->isVoidTy() ? x->getType() : call.getType());
   };
   const llvm::StringRef fast = name.consume_front("fast_") ? "fast_" : "";
   if (name.starts_with("sincos")) {
@@ -38,6 +39,23 @@ bool split_library_call(llvm::IRBuilder<>& builder, llvm::CallInst& call) {
   } else if (name.starts_with("modf")) {
     builder.CreateStore(formula("trunc(x)"), call.getArgOperand(1));
     replace_and_erase(&call, formula("x - trunc(x)"));
+  } else if (name.starts_with("remquo")) {
+    Value* quotient = builder.CreateFPToSI(formula("round((fmod(x, 8*y) - remainder(x, y))/y)"),
+                                           builder.getInt32Ty());
+    builder.CreateStore(builder.CreateSRem(builder.CreateFreeze(quotient), builder.getInt32(8)),
+                        call.getArgOperand(2));
+    replace_and_erase(&call, formula("remainder(x, y)"));
+  } else if (llvm::is_contained({"norm", "normf", "rnorm", "rnormf"}, name)) {
+    llvm::Type* type = call.getType();
+    const Variable length(builder, llvm::Constant::getNullValue(type));
+    emit_loop(builder, builder.getInt32(0), x, builder.getInt32(1), [&](Value* index) {
+      Value* element =
+          builder.CreateLoad(type, builder.CreateGEP(type, call.getArgOperand(1), index));
+      length.set(builder,
+                 evaluate_formula(builder, "hypot(x, y)", {length.get(builder), element}, type));
+    });
+    replace_and_erase(
+        &call, evaluate_formula(builder, name[0] == 'r' ? "1/x" : "x", length.get(builder), type));
   } else if (name.starts_with("frexp")) {
     const std::string suffix = x->getType()->isFloatTy() ? "f" : "";
     Value* exponent = builder.CreateAdd(

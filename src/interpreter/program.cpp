@@ -103,8 +103,12 @@ void Program::run(std::span<const std::string> arguments) {
   std::atexit([] {
     CUVEE_RUNTIME_FUNCTION(runtime::Runtime::current().context.device, cudaDeviceSynchronize)();
   });
-  linker.run_initializers();
-  std::exit(main(int(words.size()), pointers.data(), environ));
+  // An exception that the program does not catch ends it, as it would end a native one.
+  [&]() noexcept {
+    linker.run_initializers();
+    std::exit(main(int(words.size()), pointers.data(), environ));
+  }();
+  std::abort();
 }
 
 std::string Program::show(const std::string& kernel,

@@ -83,14 +83,22 @@ const autodiff::Plan* Derivatives::typical_plan(dim3 block) {
   return entry->second;
 }
 
-std::string Derivatives::explain() {
+std::array<uint32_t, 3> Derivatives::typical_block() const {
   const uint32_t threads = std::min(signature_.most_threads, 256U);
   const uint32_t rows = interface_.uses_axis[1] ? std::max(threads / 32, 1U) : 1;
+  return {threads / rows, rows, 1};
+}
+
+std::string Derivatives::explain() {
+  const auto block = typical_block();
   return std::format(
       "The gradient of {}\non a GPU, in blocks of {} x {}, with a shadow for every floating "
       "argument and none overlapping:\n{}",
-      kernel::display_name(symbol_), threads / rows, rows,
-      typical({threads / rows, rows, 1}).report);
+      kernel::display_name(symbol_), block[0], block[1], typical(block).report);
+}
+
+std::string Derivatives::assembly() {
+  return typical(typical_block()).kernel->compile({.block = typical_block()}, Stage::assembly);
 }
 
 }  // namespace cuvee::runtime

@@ -26,10 +26,13 @@ class Derivatives {
   const autodiff::Plan* typical_plan(dim3 block);
   /// What `cuvee show gradient` prints.
   std::string explain();
+  /// The assembly of that same gradient.
+  std::string assembly();
 
  private:
   /// The backward pass if all floating memory and scalars had shadows, and nothing overlapped.
   Generated& typical(std::array<uint32_t, 3> block);
+  std::array<uint32_t, 3> typical_block() const;
   Generated& generate(const autodiff::Request& request);
 
   Context& context_;

@@ -35,15 +35,17 @@ class Tape::Sweep {
   }
 
   void reverse(History& history, size_t budget) {
+    // Not a segment's own end, which moves as those that are done are merged into it.
+    size_t end = history.segments.empty() ? 0 : history.segments.back().end;
     for (size_t index = history.segments.size(); index-- > 0;) {
       const History::Segment& segment = history.segments[index];
       put_back(segment.before);
-      if (segment.end - segment.first == 1) {
+      if (end - segment.first == 1) {
         reverse_step(segment.first);
       } else {
         const size_t left = budget - std::min(budget, history.bytes());
         History finer(context_, left / 2, segment.before);
-        for (size_t step = segment.first; step < segment.end; ++step) {
+        for (size_t step = segment.first; step < end; ++step) {
           for (Block* block : tape_.steps_[step].writes) preserve(block);
           finer.add(step, tape_.steps_[step], nullptr);
           tape_.steps_[step].repeat(context_);
@@ -51,6 +53,7 @@ class Tape::Sweep {
         reverse(finer, left);
         put_back(segment.before);
       }
+      end = segment.first;
       if (index > 0 && tape_.budget_ != no_budget) history.merge_last();
     }
   }
