@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runner import kernels, latency, launch, libraries
+from runner import gradients, kernels, latency, launch, libraries
 from runner.commands import BenchmarkError, UnavailableError
 from runner.host import Host, find_host
 from runner.tables import print_heading, print_skipped
@@ -13,6 +13,7 @@ from runner.tables import print_heading, print_skipped
 TITLES = {
     "cpu": "CPU kernels",
     "gpu": "GPU kernels",
+    "gradients": "Gradients",
     "latency": "Edit to result",
     "launch": "GPU launch overhead",
     "arrays": "Arrays",
@@ -23,9 +24,9 @@ TITLES = {
 def parse_arguments() -> tuple[list[str], list[str]]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", choices=TITLES, help="default: all that can run here")
-    parser.add_argument("workloads", nargs="*", help="for cpu and gpu; default: all")
+    parser.add_argument("workloads", nargs="*", help="for cpu, gpu and gradients; default: all")
     arguments = parser.parse_args()
-    if arguments.workloads and arguments.name not in ("cpu", "gpu"):
+    if arguments.workloads and arguments.name not in ("cpu", "gpu", "gradients"):
         parser.error(f"{arguments.name} has no workloads to choose from")
     return [arguments.name] if arguments.name else list(TITLES), arguments.workloads
 
@@ -36,6 +37,8 @@ def run_benchmark(name: str, host: Host, workloads: list[str]) -> None:
             kernels.run_cpu(host, workloads)
         case "gpu":
             kernels.run_gpu(host, workloads)
+        case "gradients":
+            gradients.run(host, workloads)
         case "latency":
             latency.run(host)
         case "launch":
