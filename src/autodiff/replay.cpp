@@ -149,7 +149,8 @@ void Replay::for_each_state(const llvm::Loop& loop,
     visit_site(slot(phi), phi.getType(), next ? next->getDebugLoc() : llvm::DebugLoc(),
                "a value that each iteration changes");
   }
-  for (const llvm::Loop* inner : llvm::drop_begin(loop.getLoopsInPreorder())) {
+  const auto nest = loop.getLoopsInPreorder();
+  for (const llvm::Loop* inner : llvm::drop_begin(nest)) {
     visit_site(counters_[inner].total, builder_.getInt32Ty(), inner->getStartLoc(),
                "how far this loop has come");
   }

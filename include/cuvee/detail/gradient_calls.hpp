@@ -42,6 +42,7 @@ const char* cuvee_check_gradient(const void* kernel, const LaunchShape* shape,
 const char* cuvee_tape_create(std::size_t budget, void** tape);
 const char* cuvee_tape_destroy(void* tape);
 const char* cuvee_tape_record(void* tape, bool on);
+const char* cuvee_tape_any_recording(bool* found);
 const char* cuvee_tape_allow_reading(void* tape, bool on);
 const char* cuvee_tape_backward(void* tape, const void* loss, std::size_t size);
 const char* cuvee_tape_gradient(void* tape, const void* address, void** gradient);

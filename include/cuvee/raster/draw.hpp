@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cuvee/array.hpp>
+#include <cuvee/detail/gradient_calls.hpp>
 
 namespace cuvee::raster {
 namespace detail {
@@ -65,12 +66,14 @@ struct OwnLayer {
   double* cells;
 };
 
+inline constexpr int free_slot = -1;
+inline constexpr size_t slot_bytes = sizeof(double) + sizeof(int);
+
 /// For the GPU, where all blocks share a layer. Atomics on one address run one after another, so
 /// each block keeps sums in shared memory for the cells that reach it first, as crowded ones will.
-struct CachedLayer {
-  static constexpr int free_slot = -1;
-  static constexpr size_t slot_bytes = sizeof(double) + sizeof(int);
-
+/// Who comes first could not be replayed, so under a tape nothing `Caches`.
+template <bool Caches>
+struct CommonLayer {
   __device__ void put(int cell, const Mark& mark) const {
     if (mark.raises) {
       auto* key = reinterpret_cast<long long*>(cells + cell);
@@ -78,6 +81,7 @@ struct CachedLayer {
       if (*key < wanted) atomicMax(key, wanted);
       return;
     }
+    if constexpr (!Caches) return void(atomicAdd(cells + cell, mark.value));
     // Fibonacci hashing keeps neighbouring pixels apart.
     const unsigned slot = (unsigned(cell / 2) * 0x9e3779b1U >> (33 - bits)) * 2 + cell % 2;
     int owner = owners[slot];
@@ -142,7 +146,7 @@ __global__ void draw_tiles(Glyph glyph, Tiles<2> tiles, Layers layers, Placed<In
 
 /// Calls `use` with a pen for each two inputs, of which a thread takes its `second` or the first.
 template <class Use, class First, class... Rest>
-__device__ void with_shared_pens(const CachedLayer& layer, const Layers& layers, bool second,
+__device__ void with_shared_pens(const auto& layer, const Layers& layers, bool second,
                                  const Use& use, const First& first, const Rest&... rest) {
   if constexpr (sizeof...(Rest) == 0) {
     use(make_pen(layer, layers, [&](Index row) {
@@ -174,16 +178,16 @@ inline constexpr int draw_threads = 1024;
 
 /// Two neighbouring threads draw each item, with half of the inputs each. Their atomics then fall
 /// in one sector with one instruction, and cost the cache no more than one would.
-template <class Glyph, class... Inputs>
+template <bool Caches, class Glyph, class... Inputs>
 __global__ void __launch_bounds__(draw_threads)
     draw_items(Glyph glyph, Walk<2> items, Index count, Layers layers, Placed<Inputs>... inputs) {
   extern __shared__ double raster_cache[];
-  const int slots = 1 << layers.cache_bits;
-  const CachedLayer layer = {layers.cells, raster_cache,
-                             reinterpret_cast<int*>(raster_cache + slots), layers.cache_bits};
+  const int slots = Caches ? 1 << layers.cache_bits : 0;
+  const CommonLayer<Caches> layer = {
+      layers.cells, raster_cache, reinterpret_cast<int*>(raster_cache + slots), layers.cache_bits};
   for (int slot = int(threadIdx.x); slot < slots; slot += int(blockDim.x)) {
     layer.sums[slot] = blank;
-    layer.owners[slot] = CachedLayer::free_slot;
+    layer.owners[slot] = free_slot;
   }
   __syncthreads();
 
@@ -213,7 +217,7 @@ __global__ void __launch_bounds__(draw_threads)
 
   __syncthreads();
   for (int slot = int(threadIdx.x); slot < slots; slot += int(blockDim.x)) {
-    if (layer.owners[slot] != CachedLayer::free_slot)
+    if (layer.owners[slot] != free_slot)
       atomicAdd(layers.cells + layer.owners[slot], layer.sums[slot]);
   }
 }
@@ -285,7 +289,7 @@ void draw_pass(const Glyph& glyph, const Loops<2>& items, Index light_items, Ind
   const Index layer_count =
       is_cpu ? least<Index>(divide_up(count, light_items), hardware().processors) : 1;
   const Array<double> cells = full({layer_count, height, width, channels}, blank);
-  const int cache_bits = bits_for(Index(hardware().shared_bytes / CachedLayer::slot_bytes) + 1) - 1;
+  const int cache_bits = bits_for(Index(hardware().shared_bytes / slot_bytes) + 1) - 1;
   const Layers layers = {cells.data(), width, height, int(channels), cache_bits};
   [&]<size_t... Place>(std::index_sequence<Place...>) {
     if (is_cpu) {
@@ -294,8 +298,11 @@ void draw_pass(const Glyph& glyph, const Loops<2>& items, Index light_items, Ind
       launch(draw_tiles<Glyph, Inputs...>, {layer_count, warp_lanes}, glyph, tiles, layers,
              Placed<Inputs>{feeds.input, firsts[Place]}...);
     } else {
-      const auto kernel = draw_items<Glyph, Inputs...>;
-      const size_t bytes = CachedLayer::slot_bytes << cache_bits;
+      bool is_taped = false;
+      cuvee_tape_any_recording(&is_taped);
+      const auto kernel =
+          is_taped ? draw_items<false, Glyph, Inputs...> : draw_items<true, Glyph, Inputs...>;
+      const size_t bytes = is_taped ? 0 : slot_bytes << cache_bits;
       check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
                                  cudaFuncAttributeMaxDynamicSharedMemorySize, int(bytes)));
       // Few items may be long ones, so they are spread over small blocks.

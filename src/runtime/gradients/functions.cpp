@@ -105,6 +105,10 @@ void add_gradient_functions(llvm::StringMap<void*>& functions) {
   CUVEE_DEFINE(cuvee_tape_destroy, [](void* tape) { gradients().remove_tape(tape_at(tape)); });
   CUVEE_DEFINE(cuvee_tape_record,
                [](void* tape, bool on) { on ? tape_at(tape).begin() : tape_at(tape).end(); });
+  CUVEE_DEFINE(cuvee_tape_any_recording, [](bool* found) {
+    *found = false;
+    gradients().tell([&](Tape& tape) { *found |= tape.is_recording(); });
+  });
   CUVEE_DEFINE(cuvee_tape_allow_reading,
                [](void* tape, bool on) { tape_at(tape).allows_reading = on; });
   CUVEE_DEFINE(cuvee_tape_backward, [](void* tape, const void* loss, size_t size) {
