@@ -62,30 +62,32 @@ __device__ Vector flipped_if(Vector pack) {
 }
 
 inline constexpr int swap_threads = 128;
-inline constexpr int pairs_per_thread = 4;  // With one, swapping in place is 12% slower.
+/// Packs swap in place 12% slower one at a time. Tiny arrays would rather have short threads.
+template <int Width>
+inline constexpr int pairs_per_thread = Width == 1 ? 1 : 4;
 
 /// For rows that are whole, aligned packs, and with a `Width` of 1 for any strides.
 template <class T, int Width, bool Flips>
 __global__ void swap_packs(T* target, const T* source, Pairs<2> pairs) {
   using Moved = Pack<T, Width>;
-  struct Held {
-    Offsets<2> at;
-    Moved here, there;
-  };
-  const Index first = Index(blockIdx.x) * (swap_threads * pairs_per_thread) + threadIdx.x;
+  constexpr int turns = pairs_per_thread<Width>;
+  const Index first = Index(blockIdx.x) * (swap_threads * turns) + threadIdx.x;
   if (first >= pairs.count) return;
-  const auto held = make_batch<pairs_per_thread>([&](int turn) {
+  // No loop may come between the loads, or each would be waited for in turn.
+  const auto places = make_batch<turns>([&](int turn) {
     const Index pair = first + turn * swap_threads;
-    const Offsets<2> at = pairs.locate(pair < pairs.count ? pair : first);
-    return Held{at, *reinterpret_cast<const Moved*>(source + at[0]),
-                *reinterpret_cast<const Moved*>(source + at[1])};
+    return pairs.locate(pair < pairs.count ? pair : first);
+  });
+  const auto held = make_batch<2 * turns>([&](int load) {
+    return *reinterpret_cast<const Moved*>(source + places.at[load / 2][load % 2]);
   });
 #pragma unroll
-  for (int turn = 0; turn < pairs_per_thread; ++turn) {
+  for (int turn = 0; turn < turns; ++turn) {
     if (first + turn * swap_threads >= pairs.count) break;
-    const auto& [at, here, there] = held.at[turn];
-    *reinterpret_cast<Moved*>(target + at[0]) = flipped_if<Flips, T>(there);
-    if (at[0] != at[1]) *reinterpret_cast<Moved*>(target + at[1]) = flipped_if<Flips, T>(here);
+    const Offsets<2> at = places.at[turn];
+    *reinterpret_cast<Moved*>(target + at[0]) = flipped_if<Flips, T>(held.at[2 * turn + 1]);
+    if (at[0] != at[1])
+      *reinterpret_cast<Moved*>(target + at[1]) = flipped_if<Flips, T>(held.at[2 * turn]);
   }
 }
 
@@ -276,10 +278,10 @@ template <class T>
 void swap_pairs(T* target, const T* source, Loops<2> loops) {
   constexpr int width = pack_width<T>;
   constexpr Index least_worth_packing = 2048;
-  const auto swap = [&](auto kernel, bool with_middles) {
+  const auto swap = [&](auto kernel, int turns, bool with_middles) {
     const Pairs<2> pairs(loops, with_middles || target != source);
-    launch(kernel, {divide_up(pairs.count, swap_threads * pairs_per_thread), swap_threads}, target,
-           source, pairs);
+    launch(kernel, {divide_up(pairs.count, swap_threads * turns), swap_threads}, target, source,
+           pairs);
   };
   if constexpr (width > 1) {
     const auto addresses =
@@ -294,8 +296,8 @@ void swap_pairs(T* target, const T* source, Loops<2> loops) {
         const bool flips = is_reversed(loops.at[0]);
         if (flips) loops.origin[1] -= width - 1;
         loops.widen(width);
-        return flips ? swap(swap_packs<T, width, true>, true)
-                     : swap(swap_packs<T, width, false>, false);
+        return flips ? swap(swap_packs<T, width, true>, pairs_per_thread<width>, true)
+                     : swap(swap_packs<T, width, false>, pairs_per_thread<width>, false);
       }
       if (is_dense(loops)) {
         const Pieces pieces = cut_into_pieces(loops, width, piece_packs<T>);
@@ -307,7 +309,7 @@ void swap_pairs(T* target, const T* source, Loops<2> loops) {
       }
     }
   }
-  swap(swap_packs<T, 1, false>, false);
+  swap(swap_packs<T, 1, false>, pairs_per_thread<1>, false);
 }
 
 }  // namespace cuvee::detail
