@@ -20,7 +20,7 @@ find_package(PNG REQUIRED)
 find_package(TBB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cli|device/cpu/builtins)/")
+list(FILTER sources EXCLUDE REGEX "/src/(cli|device/cpu/builtins|autodiff/builtins)/")
 add_library(libcuvee SHARED ${sources})
 set_target_properties(libcuvee PROPERTIES OUTPUT_NAME cuvee)
 target_include_directories(libcuvee PUBLIC src include)
@@ -33,7 +33,7 @@ target_link_libraries(libcuvee PRIVATE static_llvm PNG::PNG TBB::tbb)
 # LLVM stays hidden: PyTorch, Triton and Numba bring their own into the same process.
 target_link_options(libcuvee PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic LINKER:-z,defs)
-add_dependencies(libcuvee cpu_builtins)
+add_dependencies(libcuvee cpu_builtins autodiff_builtins)
 
 add_executable(cuvee src/cli/main.cpp)
 target_link_libraries(cuvee PRIVATE libcuvee)

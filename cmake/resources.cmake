@@ -18,17 +18,22 @@ link_resource(lib/libdevice.bc ${environment}/nvvm/libdevice/libdevice.10.bc)
 link_resource(lib/libcudart.so.13 ${cuda_root}/lib/libcudart.so.13)
 link_resource(lib/libomp.so ${environment}/lib/libomp.so)
 
-# The CPU device's versions of GPU instructions, as bitcode to inline into kernels.
-file(GLOB builtins CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/device/cpu/builtins/*.cpp)
-foreach(source ${builtins})
-  cmake_path(GET source STEM name)
-  set(bitcode ${PROJECT_BINARY_DIR}/builtins-${name}.bc)
-  add_custom_command(OUTPUT ${bitcode} DEPENDS ${source} DEPFILE ${bitcode}.d
-    COMMAND ${CMAKE_CXX_COMPILER} @${PROJECT_SOURCE_DIR}/src/device/cpu/builtins/compile_flags.txt
-      -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
-      -MD -MF ${bitcode}.d -emit-llvm -c ${source} -o ${bitcode})
-  list(APPEND builtin_bitcode ${bitcode})
-endforeach()
-add_custom_command(OUTPUT ${resources}/lib/cpu_builtins.bc DEPENDS ${builtin_bitcode}
-  COMMAND ${environment}/bin/llvm-link ${builtin_bitcode} -o ${resources}/lib/cpu_builtins.bc)
-add_custom_target(cpu_builtins DEPENDS ${resources}/lib/cpu_builtins.bc)
+# Makes lib/NAME.bc, a library of bitcode to inline into kernels, from the files in a folder.
+function(add_builtins library folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    set(bitcode ${PROJECT_BINARY_DIR}/${library}-${name}.bc)
+    add_custom_command(OUTPUT ${bitcode} DEPENDS ${source} DEPFILE ${bitcode}.d
+      COMMAND ${CMAKE_CXX_COMPILER} @${PROJECT_SOURCE_DIR}/${folder}/compile_flags.txt
+        -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
+        -MD -MF ${bitcode}.d -emit-llvm -c ${source} -o ${bitcode})
+    list(APPEND parts ${bitcode})
+  endforeach()
+  add_custom_command(OUTPUT ${resources}/lib/${library}.bc DEPENDS ${parts}
+    COMMAND ${environment}/bin/llvm-link ${parts} -o ${resources}/lib/${library}.bc)
+  add_custom_target(${library} ALL DEPENDS ${resources}/lib/${library}.bc)
+endfunction()
+
+add_builtins(cpu_builtins src/device/cpu/builtins)  # The CPU's versions of GPU instructions.
+add_builtins(autodiff_builtins src/autodiff/builtins)

@@ -23,13 +23,13 @@ def build_openmp(host: Host) -> Command:
     return [program]
 
 
-def build_pocl(host: Host) -> Command:
+def build_pocl(host: Host, source: str = "driver.cpp") -> Command:
     command = compiler()
     prefix = pocl_environment()
     library = prefix / "lib"
     flags = [f"-I{prefix / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-lOpenCL"]
     program = host.folder / "opencl"
-    execute([*command, BENCH / "opencl" / "driver.cpp", *flags, "-o", program])
+    execute([*command, BENCH / "opencl" / source, *flags, "-o", program])
     # Named outright, so that another PoCL on this machine is never the one measured.
     return ["env", f"OCL_ICD_VENDORS={prefix / 'etc' / 'OpenCL' / 'vendors'}", program]
 

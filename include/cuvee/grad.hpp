@@ -75,6 +75,16 @@ class Passed {
     }
   }
 
+  /// A texture or surface with a shadow for its texels.
+  template <class Value, class Real>
+    requires(std::is_convertible_v<Parameter, cudaTextureObject_t> && !is_scalar &&
+             sizeof(Parameter) >= sizeof(Real*))
+  explicit Passed(const Paired<Value, Real*>& given) : value_(convert(given.value)), twin_{} {
+    static_assert(std::is_same_v<const Real, const float>, "a texture's shadow is of floats");
+    __builtin_memcpy(twin_.data(), static_cast<const void*>(&given.twin), sizeof(Real*));
+    argument_.twin_size = sizeof(Real*);
+  }
+
   GradientArgument describe() const {
     GradientArgument argument = argument_;
     argument.value = static_cast<const void*>(&value_);

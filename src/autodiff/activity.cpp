@@ -9,6 +9,7 @@
 #include "autodiff/rules.hpp"
 #include "autodiff/shuffles.hpp"
 #include "kernel/ptx/reader.hpp"
+#include "kernel/textures/operations.hpp"
 
 namespace cuvee::autodiff {
 namespace {
@@ -37,6 +38,8 @@ std::string describe(const llvm::Instruction& instruction) {
   if (!call) return std::format("the operation '{}'", instruction.getOpcodeName());
   if (call->isInlineAsm())
     return std::format("this inline PTX ({})", kernel::ptx::why_unread(*call));
+  if (textures::is_operation(callee_name(instruction)))
+    return "a texture or surface whose handle is not plainly one of the kernel's arguments";
   const std::string name = llvm::demangle(callee_name(instruction));
   return call->getCalledFunction()->isDeclaration()
              ? std::format("'{}'", name)
@@ -169,6 +172,9 @@ void Activity::check(llvm::Instruction& instruction) const {
     return check_write(instruction);
   }
   const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+  const bool is_texture = textures::is_operation(callee_name(instruction));
+  if (is_texture && (call->getType()->isVoidTy() || is_active(call)))
+    refuse(instruction, "there is no derivative for {}", describe(instruction));
   const bool is_opaque = call && !call->doesNotAccessMemory() && !only_reports(*call) &&
                          !call->onlyAccessesInaccessibleMemory();
   if (is_opaque && llvm::any_of(call->args(), [&](const Value* argument) {

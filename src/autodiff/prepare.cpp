@@ -6,6 +6,7 @@
 #include "autodiff/formula.hpp"
 #include "autodiff/rules.hpp"
 #include "kernel/prepare.hpp"
+#include "kernel/textures/operations.hpp"
 
 namespace cuvee::autodiff {
 namespace {
@@ -83,6 +84,10 @@ void prepare(llvm::Module& module) {
     }
   }
   kernel::prepare(module, true);
+  // No derivative writes to an array, so what it reads there it can read again at any time.
+  for (llvm::CallInst* operation : textures::operations_in(module)) {
+    if (callee_name(*operation) != textures::write_name) operation->setDoesNotAccessMemory();
+  }
 }
 
 }  // namespace cuvee::autodiff

@@ -112,7 +112,7 @@ Signature find_signature(llvm::Module& module) {
       signature.static_shared_bytes += layout.getTypeAllocSize(variable.getValueType());
     }
   }
-  signature.handles = textures::handles_of(module);
+  textures::find_handles(module, signature);
   signature.most_threads = kernel.getFnAttributeAsParsedInteger("nvvm.maxntid", 1024);
   return signature;
 }

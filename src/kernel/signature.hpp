@@ -27,8 +27,12 @@ struct Parameter {
 struct HandlePlace {
   size_t parameter = 0;
   size_t offset = 0;
+  bool is_surface = false;
+  bool written = false;
 
-  bool operator==(const HandlePlace&) const = default;
+  bool operator==(const HandlePlace& other) const {
+    return parameter == other.parameter && offset == other.offset;
+  }
 
   uint64_t read(void* const* arguments) const {
     uint64_t handle = 0;
@@ -46,6 +50,7 @@ struct Signature {
   unsigned most_threads = 1024;        ///< From __launch_bounds__.
   std::vector<std::string> variables;  ///< The device variables that it uses.
   std::vector<HandlePlace> handles;
+  bool has_other_handles = false;  ///< Some that are not plainly among the arguments.
   /// Whether it may write memory that no parameter is known to point to.
   bool writes_elsewhere = false;
 };

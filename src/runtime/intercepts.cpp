@@ -2,6 +2,7 @@
 // of.
 #include <llvm/ADT/SmallVector.h>
 
+#include "runtime/gradients/views.hpp"
 #include "runtime/runtime.hpp"
 #include "support/loader.hpp"
 #include "support/per_thread.hpp"
@@ -185,7 +186,57 @@ cudaError_t fill(void* target, int value, size_t size, std::optional<cudaStream_
                 : CUVEE_DEVICES(cudaMemset)(target, value, size);
 }
 
+void tell_of(const ArrayCopy& copy) {
+  gradients().tell([&](Tape& tape) { tape.copied(copy); });
+}
+
+void tell_of(const cudaMemcpy3DParms* copy, cudaStream_t stream = nullptr) {
+  if (!copy || !copy->srcArray == !copy->dstArray)
+    return gradients().tell([](Tape& tape) { tape.called("cudaMemcpy3D"); });
+  const bool to_array = copy->dstArray != nullptr;
+  cudaPitchedPtr memory = to_array ? copy->srcPtr : copy->dstPtr;
+  const auto [x, y, z] = to_array ? copy->srcPos : copy->dstPos;
+  memory.ptr = static_cast<char*>(memory.ptr) + x + (y + z * memory.ysize) * memory.pitch;
+  tell_of({to_array, to_array ? copy->dstArray : copy->srcArray,
+           to_array ? copy->dstPos : copy->srcPos, memory, copy->extent, true, stream});
+}
+
+void tell_of(cudaArray_t array, size_t x, size_t y, const void* source, size_t pitch, size_t width,
+             size_t height, cudaMemcpyKind, cudaStream_t stream = nullptr) {
+  tell_of(
+      {true, array, {x, y}, {const_cast<void*>(source), pitch}, {width, height, 1}, false, stream});
+}
+
+void tell_of(void* target, size_t pitch, cudaArray_const_t array, size_t x, size_t y, size_t width,
+             size_t height, cudaMemcpyKind, cudaStream_t stream = nullptr) {
+  tell_of({false, array, {x, y}, {target, pitch}, {width, height, 1}, false, stream});
+}
+
+void tell_of(cudaArray_t freed) {
+  gradients().tell([&](Tape& tape) { tape.freed_array(freed); });
+}
+
+#define CUVEE_TELL(name)                      \
+  CUVEE_DEFINE(name, [](auto... arguments) {  \
+    tell_of(arguments...);                    \
+    return CUVEE_DEVICES(name)(arguments...); \
+  })
+
 void add_copies(Functions& functions) {
+  CUVEE_TELL(cudaMemcpy3D);
+  CUVEE_TELL(cudaMemcpy3DAsync);
+  CUVEE_TELL(cudaMemcpy2DToArray);
+  CUVEE_TELL(cudaMemcpy2DToArrayAsync);
+  CUVEE_TELL(cudaMemcpy2DFromArray);
+  CUVEE_TELL(cudaMemcpy2DFromArrayAsync);
+  CUVEE_TELL(cudaFreeArray);
+  CUVEE_DEFINE(cudaCreateTextureObject,
+               [](auto* handle, auto* resource, auto* sampler, auto* view) {
+                 const cudaError_t status =
+                     CUVEE_DEVICES(cudaCreateTextureObject)(handle, resource, sampler, view);
+                 if (status == cudaSuccess) views().note(*handle, view != nullptr);
+                 return status;
+               });
   CUVEE_DEFINE(cudaMemcpy, [](auto... arguments) { return copy(arguments...); });
   CUVEE_DEFINE(cudaMemcpyAsync, [](auto... arguments) { return copy(arguments...); });
   CUVEE_DEFINE(cudaMemset, [](auto... arguments) { return fill(arguments...); });

@@ -25,11 +25,18 @@ Kernel::Kernel(Context& context, std::string symbol, Bytes bitcode)
   prepared_.emplace(std::move(bitcode), std::move(signature));
 }
 
+Kernel::Kernel(Context& context, std::string symbol, const llvm::Module& linked)
+    : context_(context), symbol_(std::move(symbol)), linked_(write_bitcode(linked)) {}
+
 Kernel::~Kernel() = default;
+
+OwnedModule Kernel::link() const {
+  return linked_.empty() ? context_.library.link(symbol_) : read_bitcode(linked_);
+}
 
 Derivatives& Kernel::derivatives() {
   const std::scoped_lock lock(mutex_);
-  if (!derivatives_) derivatives_ = std::make_unique<Derivatives>(context_, symbol_);
+  if (!derivatives_) derivatives_ = std::make_unique<Derivatives>(context_, symbol_, *this);
   return *derivatives_;
 }
 
@@ -39,7 +46,7 @@ const kernel::Prepared& Kernel::prepared() {
   const std::scoped_lock lock(mutex_);
   if (prepared_) return *prepared_;
   // Keyed on what the kernel reaches, so that editing the rest of the program leaves it valid.
-  const OwnedModule module = context_.library.link(symbol_);
+  const OwnedModule module = link();
   const bool portable = !context_.device.is_gpu();
   const Digest key = cache_key("prepared", write_bitcode(*module), int{portable});
   Bytes bitcode = context_.cache.load_or_build(key, [&] {

@@ -34,6 +34,8 @@ class Kernel {
   Kernel(Context& context, std::string symbol);
   /// One that is not in the library, from prepared bitcode.
   Kernel(Context& context, std::string symbol, Bytes bitcode);
+  /// One that is not in the library, from a module like those that it links.
+  Kernel(Context& context, std::string symbol, const llvm::Module& linked);
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
   ~Kernel();
@@ -54,6 +56,9 @@ class Kernel {
   /// Links and optimises the kernel, if that has not been done.
   const kernel::Prepared& prepared();
   std::string compile(const kernel::Facts& facts, Stage stage);
+
+  /// The kernel and all that it reaches, as the front end made them.
+  OwnedModule link() const;
 
   Derivatives& derivatives();
   /// What its gradient recomputes, saves and does atomically, by source line.
@@ -78,6 +83,7 @@ class Kernel {
 
   Context& context_;
   const std::string symbol_;
+  std::string linked_;  // Empty if it is in the library.
   std::recursive_mutex mutex_;
   std::optional<kernel::Prepared> prepared_;
   std::map<int, OnGpu> gpus_;

@@ -92,3 +92,7 @@ def test_a_destroyed_handle_is_an_error_on_the_cpu(cuvee):
     assert (
         cuvee.run(PRELUDE + source) == "3\ncudaErrorInvalidValue\ncudaErrorInvalidResourceHandle\n"
     )
+
+
+def test_gradients(on_device, root):
+    assert "cases passed" in on_device.output("run", root / "tests/library/texture_gradients.cu")

@@ -67,9 +67,9 @@ CUVEE_OPERATION __attribute__((pure)) cuvee::textures::Channels cuvee_texture_lo
     unsigned form, cuvee::textures::Handle texture, int layer, float x, float y, float z,
     float level, float x_by_u, float y_by_u, float z_by_u, float x_by_v, float y_by_v,
     float z_by_v);
-// In these, `slice` is whichever the shape has of depth, layer and face.
 CUVEE_OPERATION __attribute__((pure)) cuvee::textures::Channels cuvee_texture_fetch(
-    unsigned form, cuvee::textures::Handle texture, int x, int y, int slice, int level);
+    unsigned form, cuvee::textures::Handle texture, int index);
+// In these, `slice` is whichever the shape has of depth, layer and face.
 CUVEE_OPERATION __attribute__((pure)) cuvee::textures::Channels cuvee_surface_read(
     unsigned form, cuvee::textures::Handle surface, int byte, int y, int slice);
 CUVEE_OPERATION void cuvee_surface_write(unsigned form, cuvee::textures::Handle surface, int byte,

@@ -92,7 +92,7 @@ CUVEE_INLINE Channels perform(Handle handle, const Arguments& given, Channels va
                                 action == Action::at_level ? given.reals[count] : 0, in[1][0],
                                 in[1][1], in[1][2], in[2][0], in[2][1], in[2][2]);
   } else if constexpr (family == Family::fetch) {
-    return cuvee_texture_fetch(form, handle, whole[0], 0, 0, 0);
+    return cuvee_texture_fetch(form, handle, whole[0]);
   } else if constexpr (family == Family::read) {
     return cuvee_surface_read(form, handle, whole[0], y, slice);
   } else {

@@ -6,7 +6,6 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "device/cpu/lower_state.hpp"
-#include "device/cpu/lower_textures.hpp"
 #include "device/cpu/primitives.hpp"
 #include "device/cpu/services.hpp"
 #include "kernel/conversions.hpp"
@@ -14,6 +13,7 @@
 #include "kernel/operations.hpp"
 #include "kernel/prepare.hpp"
 #include "kernel/ptx/reader.hpp"
+#include "kernel/textures/operations.hpp"
 #include "support/error.hpp"
 #include "support/ir.hpp"
 #include "support/resources.hpp"
@@ -194,7 +194,9 @@ void reject_what_is_left(llvm::Module& module) {
 }  // namespace
 
 void lower_operations(llvm::Module& module) {
-  lower_textures(module);
+  textures::replace_operations(module, "cpu", "lib/cpu_builtins.bc", [](llvm::CallInst& operation) {
+    return textures::Replacement{{textures::fixed_mode(operation)}};
+  });
   use_builtins(module);
   if (kernel::link_libdevice(module)) {
     kernel::ptx::read_inline_ptx(module);

@@ -104,10 +104,8 @@ class Lowering {
     const bool integers = form_.integers && !form_.residency;
     const std::string results =
         outputs(integers ? builder_.getInt32Ty() : builder_.getFloatTy(), 4);
-    std::string rest =
-        fetches ? address(cell_operand, cell_operand + 2) : address(point_operand, layer_operand);
-    if (form_.action == Action::at_level)
-      rest += ", " + input(operand(fetches ? last_operand : level_operand));
+    std::string rest = address(fetches ? cell_operand : point_operand, layer_operand);
+    if (form_.action == Action::at_level) rest += ", " + input(operand(level_operand));
     for (unsigned side = 0; side < 2 && form_.action == Action::with_gradients; ++side)
       rest += ", " + coordinates(gradients_operand + 3 * side);
     std::string text =
@@ -130,7 +128,7 @@ class Lowering {
       return to_channels(emit(std::format("suld.{} {}, {};", kind, results, place), true));
     llvm::SmallVector<Value*> values;
     for (unsigned index = 0; index < count; ++index) {
-      Value* part = builder_.CreateExtractElement(operand(last_operand), index);
+      Value* part = builder_.CreateExtractElement(operand(stored_operand), index);
       values.push_back(
           builder_.CreateTrunc(builder_.CreateBitCast(part, builder_.getInt32Ty()), type));
     }

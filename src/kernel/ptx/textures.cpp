@@ -66,8 +66,7 @@ void look_up(Instruction& in) {
     operands.resize(textures::gradients_operand + 5, zero);
   } else {
     if (form.action != Action::sample || form.shape != textures::Shape::line) in.reject();
-    llvm::append_range(operands, target.cell);
-    operands.push_back(level);
+    operands.push_back(target.cell[0]);
   }
   Value* result = call_operation(
       in.builder, type->isFloatTy() ? textures::lookup_name : textures::fetch_name, form, operands);

@@ -8,6 +8,13 @@
 
 namespace cuvee::textures {
 
+using Word = unsigned;
+
+template <class To, class From>
+To bits_as(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
 template <class T>
 T least(T first, T second) {
   return first < second ? first : second;
@@ -176,11 +183,13 @@ inline int gathered_corner(int index) { return index < 2 ? index + 2 : 3 - index
 
 /// Where in a texture a lookup falls, on whichever level.
 struct Place {
-  Place(const Description& texture, Mode mode, Point given, int layer)
+  Place(const Description& texture, Mode mode, Point given, int layer, bool rounds = true)
       : point(given), slice(first_slice(texture, mode, layer)) {
     if (!is_cube(mode.shape)) return;
     const OnFace<float> on = to_face(onto_cube(given));
-    const auto halve = [](float part) { return __builtin_floorf(tame(part) * 0x1p22F) * 0x1p-23F; };
+    const auto halve = [&](float part) {
+      return rounds ? __builtin_floorf(tame(part) * 0x1p22F) * 0x1p-23F : tame(part) / 2;
+    };
     point = {halve(on.across) + 0.5F, halve(on.down) + 0.5F, 0};
     face = on.face;
   }

@@ -23,7 +23,7 @@ enum Operand : uint8_t {
   level_operand = 6,
   gradients_operand = 7,
   cell_operand = 2,  // From here, of the others.
-  last_operand = 5,  // A fetch's level, or what a write stores.
+  stored_operand = 5,
 };
 
 bool is_operation(llvm::StringRef name);
@@ -35,12 +35,24 @@ llvm::CallInst* call_operation(llvm::IRBuilderBase& builder, llvm::StringRef nam
 
 /// Where among a kernel's arguments a handle comes from, if it does.
 std::optional<kernel::HandlePlace> place_of_handle(llvm::Value* handle);
-std::vector<kernel::HandlePlace> handles_of(llvm::Module& module);
+void find_handles(llvm::Module& module, kernel::Signature& signature);
 
 /// Tells each operation the mode of its handle, where the facts have it.
 void fix_modes(llvm::Module& module, const kernel::Signature& signature,
                const kernel::Facts& facts);
 /// Zero if it was not told.
 uint32_t fixed_mode(const llvm::CallInst& operation);
+
+/// What a function that replaces an operation takes before the form, and between that and the
+/// handle.
+struct Replacement {
+  llvm::SmallVector<uint32_t> constants;
+  llvm::SmallVector<llvm::Value*> values;
+};
+
+/// Replaces operations named cuvee_a_b by `prefix`_a_b from a library, cut down to their constants.
+/// The first of those is the mode. Those that `choose` has nothing for stay.
+void replace_operations(llvm::Module& module, llvm::StringRef prefix, const char* library,
+                        llvm::function_ref<std::optional<Replacement>(llvm::CallInst&)> choose);
 
 }  // namespace cuvee::textures

@@ -2,6 +2,7 @@
 
 #include "autodiff/differentiate.hpp"
 #include "autodiff/prepare.hpp"
+#include "autodiff/textures.hpp"
 #include "support/error.hpp"
 
 namespace cuvee::runtime {
@@ -11,9 +12,9 @@ constexpr size_t most_exact_variants = 2;
 
 }  // namespace
 
-Derivatives::Derivatives(Context& context, std::string symbol)
-    : context_(context), symbol_(std::move(symbol)) {
-  const OwnedModule linked = context.library.link(symbol_);
+Derivatives::Derivatives(Context& context, std::string symbol, const Kernel& original)
+    : context_(context), symbol_(std::move(symbol)), original_(original) {
+  const OwnedModule linked = original.link();
   bitcode_ = context.cache.load_or_build(cache_key("differentiable", write_bitcode(*linked)), [&] {
     autodiff::prepare(*linked);
     return write_bitcode(*linked);
@@ -81,6 +82,16 @@ const autodiff::Plan* Derivatives::typical_plan(dim3 block) {
     return nullptr;  // It matters only if the loss turns out to depend on this kernel.
   }
   return entry->second;
+}
+
+Kernel& Derivatives::with_exposed_texels(const std::vector<autodiff::TextureUse>& uses) {
+  std::unique_ptr<Kernel>& kernel = exposed_[uses];
+  if (!kernel) {
+    const OwnedModule module = original_.link();
+    autodiff::expose_texels(*module, signature_.handles, uses);
+    kernel = std::make_unique<Kernel>(context_, symbol_, *module);
+  }
+  return *kernel;
 }
 
 std::array<uint32_t, 3> Derivatives::typical_block() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "autodiff/request.hpp"
+#include "autodiff/texture_use.hpp"
 #include "runtime/kernel.hpp"
 
 namespace cuvee::runtime {
@@ -15,7 +16,7 @@ class Derivatives {
     std::unique_ptr<Kernel> measuring;  ///< May be null.
   };
 
-  Derivatives(Context& context, std::string symbol);
+  Derivatives(Context& context, std::string symbol, const Kernel& original);
 
   const kernel::Signature& signature() const { return signature_; }
   const autodiff::Interface& interface() const { return interface_; }
@@ -24,6 +25,8 @@ class Derivatives {
   Generated& for_launch(autodiff::Request request);
   /// That of `typical`, or null if there can be none.
   const autodiff::Plan* typical_plan(dim3 block);
+  /// The same kernel on plain memory, with a use for each of the signature's handles.
+  Kernel& with_exposed_texels(const std::vector<autodiff::TextureUse>& uses);
   /// What `cuvee show gradient` prints.
   std::string explain();
   /// The assembly of that same gradient.
@@ -37,12 +40,14 @@ class Derivatives {
 
   Context& context_;
   const std::string symbol_;
+  const Kernel& original_;
   Bytes bitcode_;
   kernel::Signature signature_;
   autodiff::Interface interface_;
   std::map<std::string, Generated> generated_;
   std::map<autodiff::Mode, size_t> exact_;
   std::map<std::array<uint32_t, 3>, const autodiff::Plan*> typical_plans_;
+  std::map<std::vector<autodiff::TextureUse>, std::unique_ptr<Kernel>> exposed_;
 };
 
 }  // namespace cuvee::runtime

@@ -1,5 +1,6 @@
 // The functions behind <cuvee/grad.hpp>.
 #include "runtime/gradients/check.hpp"
+#include "runtime/gradients/texels.hpp"
 #include "runtime/runtime.hpp"
 #include "support/error.hpp"
 #include "support/loader.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 using autodiff::Layout;
 using autodiff::Real;
+using autodiff::TextureValue;
 
 struct Message {
   std::string text;
@@ -50,7 +52,8 @@ Layout layout_of(const detail::GradientArgument& argument) {
 }
 
 std::pair<Launch, Pairing> read_call(const void* function, const LaunchShape& shape,
-                                     const detail::GradientArgument* arguments) {
+                                     const detail::GradientArgument* arguments, Texels& texels,
+                                     TextureValue value) {
   Kernel& kernel = kernel_at(function);
   const llvm::ArrayRef given(arguments, kernel.derivatives().signature().parameters.size());
   std::vector<void*> values;
@@ -62,13 +65,16 @@ std::pair<Launch, Pairing> read_call(const void* function, const LaunchShape& sh
                       : "");
   }
   Launch launch(kernel, shape.grid, shape.block, values.data(), shape.shared_bytes, shape.stream);
-  for (const autodiff::Root& root : kernel.derivatives().interface().roots) {
+  texels.expose(launch, pairing.twins, value);
+  for (const autodiff::Root& root : launch.kernel->derivatives().interface().roots) {
     Pairing::Shadow& shadow = pairing.shadows.emplace_back();
     if (!root.variable.empty() || pairing.twins[root.parameter].empty()) continue;
     // A twin made by copying has the same pointers wherever it is to have no shadow.
     char* address = read_as<char*>(pairing.twins[root.parameter], root.offset);
     if (address != launch.address_of(root, context()))
-      shadow = {address, layout_of(given[root.parameter])};
+      shadow = {address, layout_of(root.parameter < given.size()
+                                       ? given[root.parameter]
+                                       : detail::GradientArgument{.real_size = sizeof(float)})};
   }
   return {std::move(launch), std::move(pairing)};
 }
@@ -88,16 +94,22 @@ Tape& tape_at(void* tape) { return *static_cast<Tape*>(tape); }
 }  // namespace
 
 void add_gradient_functions(llvm::StringMap<void*>& functions) {
-  CUVEE_DEFINE(
-      cuvee_differentiate, [](auto* function, auto* shape, auto* arguments, bool is_tangent) {
-        const auto [launch, pairing] = read_call(function, *shape, arguments);
-        const autodiff::Mode mode = is_tangent ? autodiff::Mode::tangent : autodiff::Mode::backward;
-        tell_tapes(launch, pairing, mode);
-        gradients().launcher.run(launch, pairing, mode);
-      });
+  CUVEE_DEFINE(cuvee_differentiate, [](auto* function, auto* shape, auto* arguments,
+                                       bool is_tangent) {
+    Texels texels(context());
+    const auto value = context().device.is_gpu() ? TextureValue::hardware : TextureValue::sampler;
+    const auto [launch, pairing] = read_call(function, *shape, arguments, texels, value);
+    const autodiff::Mode mode = is_tangent ? autodiff::Mode::tangent : autodiff::Mode::backward;
+    tell_tapes(launch, pairing, mode);
+    gradients().launcher.run(launch, pairing, mode);
+    if (is_tangent) texels.write_back();
+  });
   CUVEE_DEFINE(cuvee_check_gradient,
                [](auto* function, auto* shape, auto* arguments, GradientCheck* result) {
-                 const auto [launch, pairing] = read_call(function, *shape, arguments);
+                 // Finite differences of a rounded filter would be noise.
+                 Texels texels(context());
+                 const auto [launch, pairing] =
+                     read_call(function, *shape, arguments, texels, TextureValue::ideal);
                  *result = check_gradient(context(), gradients().launcher, launch, pairing);
                });
   CUVEE_DEFINE(cuvee_tape_create,

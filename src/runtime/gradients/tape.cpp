@@ -23,6 +23,7 @@ void Tape::clear() {
   steps_.clear();
   at_end_.clear();
   blocks_.clear();
+  texels_ = std::make_unique<Texels>(context_, this);
   failure_.clear();
   written_since_ = false;
   stream_.reset();
@@ -43,6 +44,7 @@ void Tape::begin() {
 }
 
 void Tape::end() {
+  texels_->refresh();
   state_ = State::waiting;
   if (!failure_.empty()) throw Error(failure_);
 }
@@ -90,7 +92,15 @@ void Tape::add(Step step, cudaStream_t stream) {
   }
 }
 
-void Tape::launched(const Launch& launch) {
+void Tape::launched(Launch launch) {
+  if (is_recording()) {
+    std::vector<std::string> no_twins;
+    texels_->refresh();
+    texels_->expose(launch, no_twins, autodiff::TextureValue::sampler);
+  } else if (!texels_->empty()) {
+    written_since_ |= llvm::any_of(launch.kernel->derivatives().signature().handles,
+                                   std::mem_fn(&kernel::HandlePlace::written));
+  }
   Derivatives& derivatives = launch.kernel->derivatives();
   const autodiff::Interface& interface = derivatives.interface();
   Step step = {.kind = Step::Kind::launch, .launch = launch};
@@ -150,6 +160,12 @@ void Tape::copied(void* target, const void* source, size_t size, cudaStream_t st
     CUVEE_CALL(context_.device, cudaMemcpy, step.bytes.data(), source, size, cudaMemcpyDefault);
   }
   add(std::move(step), stream);
+}
+
+void Tape::copied(const ArrayCopy& copy) {
+  if (is_recording()) return texels_->record(copy);
+  written_since_ |= copy.to_array && !texels_->empty();
+  if (!copy.to_array) filled(copy.memory.ptr, 0, 1, copy.stream);
 }
 
 void Tape::filled(void* target, int value, size_t size, cudaStream_t stream) {

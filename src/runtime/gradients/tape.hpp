@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/gradients/history.hpp"
+#include "runtime/gradients/texels.hpp"
 
 namespace cuvee::runtime {
 
@@ -22,8 +23,10 @@ class Tape {
   bool allows_reading = false;
 
   /// These are called just before the device is asked to do the same.
-  void launched(const Launch& launch);
+  void launched(Launch launch);
   void copied(void* target, const void* source, size_t size, cudaStream_t stream);
+  void copied(const ArrayCopy& copy);
+  void freed_array(cudaArray_const_t array) { texels_->forget(array); }
   void filled(void* target, int value, size_t size, cudaStream_t stream);
   /// Returns whether the tape still needs the memory, and will free it itself.
   bool freed(void* start);
@@ -54,6 +57,7 @@ class Tape {
   State state_ = State::empty;
   std::string failure_;
   std::map<const char*, Block> blocks_;
+  std::unique_ptr<Texels> texels_;
   std::vector<Step> steps_;
   std::unique_ptr<History> history_;
   Images at_end_;  // Of what has been overwritten since the recording ended.

@@ -1,5 +1,5 @@
 // The sampler, which answers as NVIDIA's hardware was found to. docs/textures.md has the rules.
-#include "texture.hpp"
+#pragma once
 
 #include "kernel/textures/geometry.hpp"
 
@@ -8,12 +8,9 @@ extern "C" [[gnu::const]] float __nv_log2f(float value);
 #pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
 
 namespace cuvee::textures {
-namespace {
-
-constexpr Word status_not_supported = 801;  // cudaErrorNotSupported
 
 /// Rounds to the precision of a half, with ties away from zero.
-float round_to_half(float value) {
+inline float round_to_half(float value) {
   const float smallest_step = 0x1p-24F;
   const float denormal = __builtin_copysignf(
       __builtin_floorf(magnitude(value) / smallest_step + 0.5F) * smallest_step, value);
@@ -22,11 +19,11 @@ float round_to_half(float value) {
 }
 
 /// The share of `weight` that `fraction` of it comes to, in whole steps.
-float share(float weight, float fraction, bool ties_up) {
+inline float share(float weight, float fraction, bool ties_up) {
   return __builtin_floorf(weight * fraction + (ties_up ? 0.5F : 0.5F - 1.F / steps));
 }
 
-float part_of(Channels channels, Word index) {
+inline float part_of(Channels channels, Word index) {
   return index == 0 ? channels.x : index == 1 ? channels.y : index == 2 ? channels.z : channels.w;
 }
 
@@ -55,29 +52,17 @@ struct Square {
 /// Its loops are unrolled only once the mode is known, which keeps the general code small.
 class Sampler {
  public:
-  Sampler(Word known_mode, Word form, Handle handle)
-      : texture_(description_at(handle)),
-        mode_(mode_of(texture_, known_mode)),
-        form_(Form::unpack(form)) {}
+  Sampler(const Description& texture, Mode mode, Form form, const char* texels, const float* srgb)
+      : texture_(texture), mode_(mode), form_(form), texels_(texels), srgb_(srgb) {}
 
-  Channels fetch(Cell cell, int number) const {
-    const int last_level = texture_.greatest_level / steps + (texture_.greatest_level % steps != 0);
-    const Level level(texture_, mode_, clamp(number, 0, last_level));
-    bool inside = form_.shape == Shape::line ? mode_.buffer : fits(form_.shape, mode_);
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis) {
-      if (axis == 0 || !mode_.buffer) inside &= Word(cell[axis]) < Word(level.extent[axis]);
-    }
-    if (!inside) return {};
-    return each_channel(
-        [&](Word channel) { return exact(read(level.index_of(cell), channel), channel); });
+  Channels fetch(int index) const {
+    if (!holds(index)) return {};
+    return each_channel([&](Word channel) { return exact(read(index, channel), channel); });
   }
 
   Channels look_up(Point point, int layer, float wanted, Point by_u, Point by_v) const {
     if (form_.residency) return 1;
     if (!fits(form_.shape, mode_)) return {};
-    if (form_.action == Action::with_gradients && mode_.anisotropic)
-      cuvee_trap(status_not_supported);
     const Place place(texture_, mode_, point, layer);
     if (form_.action == Action::gather) return gather(place);
     const int depth = mode_.mipmapped ? choose_level(point, wanted, by_u, by_v) : 0;
@@ -94,7 +79,9 @@ class Sampler {
     return each_channel([&](Word channel) { return finish(part_of(sum, channel), channel); });
   }
 
- private:
+ protected:
+  bool holds(int index) const { return mode_.buffer && Word(index) < Word(texture_.extent[0]); }
+
   bool is_signed() const {
     return mode_.encoding == Encoding::signed_whole || mode_.encoding == Encoding::signed_unit;
   }
@@ -123,11 +110,14 @@ class Sampler {
   /// A channel, in the low bits. It reads whole words, since only those can be gathered.
   Word read(int index, Word channel) const {
     if (channel >= mode_.channels) return 0;
-    const auto* words = reinterpret_cast<const Word*>(texture_.texels);
+    const auto* words = reinterpret_cast<const Word*>(texels_);
     const Word texel_bytes = mode_.channels * mode_.channel_bytes;
     const Word byte = channel * mode_.channel_bytes;
-    if (texel_bytes >= 4)
-      return words[(long long){index} * (texel_bytes / 4) + byte / 4] >> byte % 4 * 8;
+    // A gather costs as much for two words as for one.
+    const auto* pairs = reinterpret_cast<const unsigned long long*>(texels_);
+    if (texel_bytes >= 8)
+      return Word(pairs[index * int(texel_bytes / 8) + int(byte / 8)] >> byte % 8 * 8);
+    if (texel_bytes == 4) return words[index] >> byte * 8;
     return words[index >> (3 - texel_bytes)] >> (index * texel_bytes + byte) % 4 * 8;
   }
 
@@ -141,7 +131,7 @@ class Sampler {
   float decode(Word bits, Word channel) const {
     const Word spare = 32 - mode_.channel_bytes * 8;
     const int whole = is_signed() ? int(bits << spare) >> spare : int(bits << spare >> spare);
-    if (mode_.is_srgb(channel)) return texture_.srgb[whole];
+    if (mode_.is_srgb(channel)) return srgb_[whole];
     if (needs_scaling(channel)) return float(whole);
     if (mode_.encoding == Encoding::real && spare != 0)
       return bits_as<_Float16>(static_cast<unsigned short>(bits));
@@ -304,23 +294,10 @@ class Sampler {
   const Description& texture_;
   const Mode mode_;
   const Form form_;
+  const char* texels_;
+  const float* srgb_;
 };
 
-}  // namespace
 }  // namespace cuvee::textures
 
 #pragma clang attribute pop
-
-using namespace cuvee::textures;
-
-extern "C" Channels cpu_texture_lookup(Word mode, Word form, Handle texture, int layer, float x,
-                                       float y, float z, float level, float x_by_u, float y_by_u,
-                                       float z_by_u, float x_by_v, float y_by_v, float z_by_v) {
-  return Sampler(mode, form, texture)
-      .look_up({x, y, z}, layer, level, {x_by_u, y_by_u, z_by_u}, {x_by_v, y_by_v, z_by_v});
-}
-
-extern "C" Channels cpu_texture_fetch(Word mode, Word form, Handle texture, int x, int y, int slice,
-                                      int level) {
-  return Sampler(mode, form, texture).fetch({x, y, slice}, level);
-}
