@@ -120,6 +120,15 @@ void Accumulation::deposit(llvm::LoadInst& load, Value* amount) {
   place.exists ? emit_if(builder_, replay_.value(place.exists), emit) : emit();
 }
 
+/// A GPU is many times slower over a store to a place whose load is still under way.
+Value* Accumulation::zero_after(Value* loaded) {
+  llvm::Type* bits = builder_.getIntNTy(loaded->getType()->getPrimitiveSizeInBits());
+  return builder_.CreateBitCast(
+      builder_.CreateAnd(builder_.CreateBitCast(loaded, bits),
+                         analysis_.load_extra(builder_, extra::zero, bits)),
+      loaded->getType());
+}
+
 Value* Accumulation::withdraw(llvm::Instruction& write) {
   const Shadows::Place place = shadows_.of(write);
   llvm::Type* type = write.getAccessType();
@@ -139,8 +148,12 @@ Value* Accumulation::withdraw(llvm::Instruction& write) {
       taken->setVolatile(write.isVolatile());
       return adjoint.set(builder_, taken);
     }
-    adjoint.set(builder_, builder_.CreateLoad(type, address));
-    if (overwrites) builder_.CreateStore(zero, address);
+    Value* taken = builder_.CreateLoad(type, address);
+    adjoint.set(builder_, taken);
+    if (overwrites)
+      builder_.CreateStore(
+          analysis_.request.for_gpu && analysis_.is_global(write) ? zero_after(taken) : zero,
+          address);
   };
   place.exists ? emit_if(builder_, replay_.value(place.exists), emit) : emit();
   return builder_.CreateFPCast(adjoint.get(builder_), derivative_type(type));
@@ -150,8 +163,9 @@ void Accumulation::make(const llvm::Loop* level, const std::vector<Waiting>& due
   const bool block_is_whole = !order_.has_early_exits() && !order_.has_stragglers();
   llvm::MapVector<std::tuple<unsigned, llvm::Type*, unsigned>, std::vector<Deposit>> groups;
   for (const Waiting& waiting : due) {
-    Value* address =
-        builder_.CreateAddrSpaceCast(compute_here(waiting.address, level), builder_.getPtrTy());
+    Value* address = builder_.CreateAddrSpaceCast(
+        waiting.is_held ? waiting.address : compute_here(waiting.address, level),
+        builder_.getPtrTy());
     const unsigned lanes = waiting.lanes == 0 && !block_is_whole ? 32 : waiting.lanes;
     // A block's totals are kept in the amounts' type, whatever the shadows' is.
     llvm::Type* type = lanes == 0 ? derivative_type(waiting.stored) : waiting.stored;
@@ -164,6 +178,13 @@ void Accumulation::make(const llvm::Loop* level, const std::vector<Waiting>& due
     lanes == 0 ? add_across_block(builder_, deposits, analysis_.request.facts.block,
                                   analysis_.request.for_gpu)
                : add_across_lanes(builder_, deposits, lanes);
+  }
+}
+
+void Accumulation::hold(const llvm::Loop& level) {
+  for (Waiting& waiting : waiting_[&level]) {
+    if (!std::exchange(waiting.is_held, true))
+      waiting.address = compute_here(waiting.address, &level);
   }
 }
 

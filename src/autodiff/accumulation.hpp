@@ -28,6 +28,9 @@ class Accumulation {
 
   /// Makes the deposits that wait for the end of an iteration of this loop, or of the kernel.
   void settle(const llvm::Loop* level);
+  /// Lets them wait for the end of a later iteration.
+  void hold(const llvm::Loop& level);
+  size_t waiting_in(const llvm::Loop& level) { return waiting_[&level].size(); }
   /// Makes those that must not wait past a barrier or a store: the ones to memory that is written.
   void settle_changing(const llvm::Loop* level);
 
@@ -41,6 +44,7 @@ class Accumulation {
     unsigned lanes;  // 0 for the whole block.
     bool is_changing;
     bool is_global;
+    bool is_held = false;  // If so, the address has been computed.
   };
 
   bool is_known_throughout(const llvm::Instruction& instruction, const llvm::Loop* level) const;
@@ -49,6 +53,7 @@ class Accumulation {
   void wait(const llvm::Loop* level, Waiting waiting, Value* amount);
   void make(const llvm::Loop* level, const std::vector<Waiting>& due);
   void deposit_now(llvm::LoadInst& load, const Deposit& deposit);
+  Value* zero_after(Value* loaded);
   void note_atomic(const llvm::Instruction& access, const std::string& why);
 
   llvm::IRBuilder<>& builder_;

@@ -12,6 +12,8 @@ namespace {
 
 using kernel::Node;
 
+constexpr size_t largest_batched_loop = 150;
+
 class Backward {
  public:
   Backward(llvm::IRBuilder<>& builder, const Analysis& analysis, const Activity& activity,
@@ -215,6 +217,36 @@ class Backward {
       adjoint(input).set(builder_, add(builder_, before, only_if(matters, take(input))));
   }
 
+  /// Where lanes add up amounts, several iterations' worth are summed at once: one sum is a chain
+  /// of shuffles that leaves the warp idle, and many share theirs. The odd iterations come first.
+  void emit_in_batches(const Node& node, Value* count,
+                       const std::function<void(Value*)>& reverse_iteration) {
+    const llvm::Loop& loop = *node.loop;
+    auto* odd = llvm::cast<llvm::Instruction>(builder_.CreateFreeze(count));
+    size_t amounts = 0;
+    emit_loop(builder_, builder_.getInt32(0), odd, builder_.getInt32(1), [&](Value* done) {
+      reverse_iteration(done);
+      amounts = accumulation_.waiting_in(loop);
+      accumulation_.settle(&loop);
+    });
+    size_t size = 0;
+    for_each_value(loop, [&](const llvm::Instruction& instruction) {
+      size += is_fence(instruction) ? largest_batched_loop : 1;
+    });
+    if (amounts == 0 || amounts > 16 || size >= largest_batched_loop || !loop.isInnermost() ||
+        node.diverges)
+      return;
+    const unsigned batch = amounts <= 4 ? 8 : amounts <= 10 ? 4 : 2;
+    odd->setOperand(0, llvm::IRBuilder<>(odd).CreateAnd(count, batch - 1));
+    emit_loop(builder_, odd, count, builder_.getInt32(batch), [&](Value* done) {
+      for (unsigned index = 0; index < batch; ++index) {
+        reverse_iteration(builder_.CreateNSWAdd(done, builder_.getInt32(index)));
+        accumulation_.hold(loop);
+      }
+      accumulation_.settle(&loop);
+    });
+  }
+
   void reverse_iterations(const Node& node) {
     const llvm::Loop& loop = *node.loop;
     std::vector<std::pair<const llvm::PHINode*, Variable>> carried;
@@ -226,7 +258,7 @@ class Backward {
     // Lanes go back in step, so that they are at the same iteration when they add up their amounts.
     Value* own = replay_.iterations(loop);
     Value* count = node.diverges ? greatest_in_warp(builder_, own) : own;
-    emit_loop(builder_, builder_.getInt32(0), count, builder_.getInt32(1), [&](Value* done) {
+    const auto reverse_iteration = [&](Value* done) {
       Value* iteration =
           builder_.CreateNSWSub(builder_.CreateNSWSub(count, builder_.getInt32(1)), done);
       replay_.set_inductions(loop, iteration);
@@ -243,8 +275,8 @@ class Backward {
         }
       };
       node.diverges ? emit_if(builder_, builder_.CreateICmpSLT(iteration, own), body) : body();
-      accumulation_.settle(&loop);
-    });
+    };
+    emit_in_batches(node, count, reverse_iteration);
     for (const auto& [phi, amount] : carried) {
       // The first iteration has no iteration before it, so what it handed on goes to the start.
       const Value* next = phi->getIncomingValueForBlock(loop.getLoopLatch());

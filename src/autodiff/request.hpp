@@ -100,6 +100,7 @@ enum : uint8_t {
   scratch_words,  ///< For each thread.
   table,
   table_rows,  ///< Each is a start, an end, and the distance to the shadow.
+  zero,
   count,
 };
 enum : uint8_t { root_shadow, root_copies, root_copy_stride, per_root };
