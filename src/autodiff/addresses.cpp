@@ -37,8 +37,9 @@ bool can_cancel(llvm::ArrayRef<Digit> digits, Wide rest, std::pair<int64_t, int6
   for (Wide difference = first; difference <= last; ++difference) {
     const Wide left = rest + difference * top.factor;
     if (left > slack || left < -slack) continue;
-    if (--effort < 0 || can_cancel(digits.drop_front(), left, room,
-                                   counted || (top.counts && difference != 0), effort)) {
+    --effort;
+    if (effort < 0 || can_cancel(digits.drop_front(), left, room,
+                                 counted || (top.counts && difference != 0), effort)) {
       return true;
     }
   }

@@ -292,6 +292,7 @@ Derivative differentiate(llvm::Module& module, const Request& request) {
   make_canonical(kernel);
   {
     std::vector<Layout> layouts;
+    layouts.reserve(request.roots.size());
     for (const Request::RootUse& root : request.roots) layouts.push_back(root.layout);
     const Memory memory(kernel, roots, request.paired.size());
     const Addresses addresses(kernel, launch_sizes(request));

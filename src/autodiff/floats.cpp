@@ -241,6 +241,7 @@ void Floats::expose() {
   }
   // Tracking handles, since one cast may be what another turned out to be.
   std::vector<llvm::WeakTrackingVH> exposed;
+  exposed.reserve(casts.size());
   for (llvm::BitCastInst* cast : casts)
     exposed.emplace_back(extractor.extract(cast->getOperand(0), 0, cast->getType(), cast));
   for (const auto& [cast, value] : llvm::zip(casts, exposed)) cast->replaceAllUsesWith(value);

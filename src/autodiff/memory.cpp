@@ -12,7 +12,7 @@ namespace {
 
 using llvm::Value;
 
-void add_pointers(llvm::Type* type, Root place, const llvm::DataLayout& layout,
+void add_pointers(llvm::Type* type, const Root& place, const llvm::DataLayout& layout,
                   std::vector<Root>& roots) {
   if (type->isPointerTy()) roots.push_back(place);
   auto* structure = llvm::dyn_cast<llvm::StructType>(type);
