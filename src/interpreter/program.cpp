@@ -53,7 +53,7 @@ std::vector<frontend::Unit> compile_files(frontend::Options options, int archite
 Program::Program(frontend::Options options, const std::function<std::unique_ptr<Device>()>& open)
     : options_(std::move(options)) {
   std::promise<int> architecture;
-  std::future<void> opening = std::async(std::launch::async, [&] {
+  [[maybe_unused]] std::future<void> opening = std::async(std::launch::async, [&] {
     try {
       device_ = open();
     } catch (...) {
