@@ -12,6 +12,7 @@ constexpr int steps = 40;
 using Volume = cuvee::Texture<float, 3>;
 
 // A block of the grid's z axis for each view, which looks at the centre from around the equator.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): kernels take their arguments by value.
 __global__ void render(Volume volume, float* pictures) {
   const int column = threadIdx.x;
   const int row = blockIdx.y * blockDim.y + threadIdx.y;

@@ -262,6 +262,7 @@ __global__ void add_reversed(int* values, int addend) {
 TEST(several_host_threads) {
   std::vector<std::thread> threads;
   for (int number = 0; number < 6; ++number) {
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): there are only a few.
     threads.emplace_back([number] {
       Stream own;
       const cudaStream_t streams[] = {own, nullptr, cudaStreamPerThread};
