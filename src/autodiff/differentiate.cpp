@@ -283,8 +283,7 @@ Derivative differentiate(llvm::Module& module, const Request& request) {
   llvm::Function& original = kernel::kernel_of(module);
   const Trace trace("differentiate", original.getName());
   const std::vector<Root> roots = find_roots(original, original.arg_size());
-  const kernel::Signature signature = kernel::find_signature(module);
-  kernel::specialise(module, signature, request.facts);
+  kernel::specialise(module, kernel::find_signature(module), request.facts);
   fix_grid(original, request.grid);
   kernel::simplify(module);
 
@@ -304,7 +303,6 @@ Derivative differentiate(llvm::Module& module, const Request& request) {
   const Activity activity(analysis);
   Derivative result;
   result.plan.roots.resize(roots.size() + 1);
-  result.plan.static_shared_bytes = signature.static_shared_bytes;
   if (request.mode == Mode::backward) {
     make_backward(analysis, activity, result);
     return result;

@@ -89,13 +89,12 @@ bool Plan::needs_measuring() const {
 void Plan::write(RecordWriter& writer) const {
   write_all(writer, roots);
   write_all(writer, extents);
-  for (const uint64_t number : {static_shared_bytes, more_shared_bytes, doubles_shared})
-    writer.add(number);
+  for (const uint64_t number : {more_shared_bytes, doubles_shared}) writer.add(number);
 }
 
 Plan Plan::read(RecordReader& reader) {
   return {read_all<RootPlan>(reader), read_all<Extent>(reader), reader.value<uint64_t>(),
-          reader.value<uint64_t>(), reader.value<uint64_t>()};
+          reader.value<uint64_t>()};
 }
 
 }  // namespace cuvee::autodiff

@@ -112,6 +112,9 @@ struct Extent {
   uint64_t iterations;  ///< 0 if only a run of the measuring kernel can tell.
 };
 
+/// Shadows of shared memory start at the user's dynamic part, rounded up to this.
+inline constexpr uint64_t shared_alignment = 128;
+
 /// What it takes to launch a generated kernel.
 struct Plan {
   struct RootPlan {
@@ -122,9 +125,8 @@ struct Plan {
 
   std::vector<RootPlan> roots;  ///< With one more at the end, for memory reached indirectly.
   std::vector<Extent> extents;
-  uint64_t static_shared_bytes = 0;  ///< The original's.
-  uint64_t more_shared_bytes = 0;    ///< To add to the dynamic shared memory.
-  uint64_t doubles_shared = 0;       ///< 1 if that also needs a shadow.
+  uint64_t more_shared_bytes = 0;  ///< To add to the dynamic shared memory.
+  uint64_t doubles_shared = 0;     ///< 1 if that also needs a shadow.
 
   bool needs_measuring() const;
   void write(RecordWriter& writer) const;

@@ -13,8 +13,6 @@
 namespace cuvee::autodiff {
 namespace {
 
-constexpr uint64_t shared_alignment = 128;
-
 llvm::IRBuilder<> at_start(llvm::Function& kernel) {
   return {&kernel.getEntryBlock(), kernel.getEntryBlock().getFirstNonPHIOrDbgOrAlloca()};
 }

@@ -46,12 +46,9 @@ std::vector<Extent> Allocations::all() const {
   return extents;
 }
 
-std::vector<void*> Allocations::take_all() {
+void Allocations::clear() {
   const std::scoped_lock lock(mutex_);
-  std::vector<void*> starts;
-  for (const auto& [start, range] : ranges_) starts.push_back(std::bit_cast<void*>(start));
   ranges_.clear();
-  return starts;
 }
 
 std::pair<uint32_t, bool> Allocations::examine(llvm::ArrayRef<kernel::Parameter> parameters,

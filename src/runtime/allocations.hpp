@@ -26,8 +26,7 @@ class Allocations {
   void remove(const void* start);
   Extent find(const void* address) const;
   std::vector<Extent> all() const;
-  /// Forgets all, and returns where they started.
-  std::vector<void*> take_all();
+  void clear();
 
   /// Sets `Facts::isolated` and `Facts::small_memory` for a launch.
   std::pair<uint32_t, bool> examine(llvm::ArrayRef<kernel::Parameter> parameters,

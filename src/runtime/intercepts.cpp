@@ -172,12 +172,17 @@ void add_launches(Functions& functions, Device& device) {
 }
 
 /// With no stream, the copy is a synchronous one.
+cudaError_t copy_unrecorded(void* target, const void* source, size_t size, cudaMemcpyKind kind,
+                            std::optional<cudaStream_t> stream) {
+  return stream ? CUVEE_DEVICES(cudaMemcpyAsync)(target, source, size, kind, *stream)
+                : CUVEE_DEVICES(cudaMemcpy)(target, source, size, kind);
+}
+
 cudaError_t copy(void* target, const void* source, size_t size, cudaMemcpyKind kind,
                  std::optional<cudaStream_t> stream = {}) {
   gradients().tell(
       [&](Tape& tape) { tape.copied(target, source, size, stream.value_or(nullptr)); });
-  return stream ? CUVEE_DEVICES(cudaMemcpyAsync)(target, source, size, kind, *stream)
-                : CUVEE_DEVICES(cudaMemcpy)(target, source, size, kind);
+  return copy_unrecorded(target, source, size, kind, stream);
 }
 
 cudaError_t fill(void* target, int value, size_t size, std::optional<cudaStream_t> stream = {}) {
@@ -258,9 +263,7 @@ cudaError_t write_variable(const void* symbol, const void* source, size_t size, 
   if (stream && is_capturing(context().device, *stream)) storage.exposed = true;
   check(copy(storage.address + offset, source, size, kind, stream), "cudaMemcpyToSymbol");
   for (char* own : context().variables.copies_of(storage)) {
-    check(stream ? CUVEE_DEVICES(cudaMemcpyAsync)(own + offset, source, size, kind, *stream)
-                 : CUVEE_DEVICES(cudaMemcpy)(own + offset, source, size, kind),
-          "cudaMemcpyToSymbol");
+    check(copy_unrecorded(own + offset, source, size, kind, stream), "cudaMemcpyToSymbol");
   }
   return cudaSuccess;
 }

@@ -73,14 +73,16 @@ cudaError_t Runtime::reset_device() {
   gradients.launcher.reset();
   const std::shared_lock lock(mutex_);
   for (auto& [symbol, kernel] : kernels_) kernel.unload();
-  const std::vector<void*> allocations = context.allocations.take_all();
+  const std::vector<Extent> allocations = context.allocations.all();
+  context.allocations.clear();
   if (!context.variables.has_managed()) {
     context.variables.forget();
     return CUVEE_RUNTIME_FUNCTION(context.device, cudaDeviceReset)();
   }
   // A real reset would take the managed variables from under the host's code.
   CUVEE_CALL(context.device, cudaDeviceSynchronize);
-  for (void* allocation : allocations) CUVEE_CALL(context.device, cudaFree, allocation);
+  for (const Extent& allocation : allocations)
+    CUVEE_CALL(context.device, cudaFree, allocation.start);
   context.variables.reinitialise();
   return cudaSuccess;
 }

@@ -224,7 +224,8 @@ class Launcher::Run {
     addresses.push_back(words_.data());
     uint64_t shared = launch_.shared;
     if (plan_.more_shared_bytes || plan_.doubles_shared)
-      shared = llvm::alignTo(shared, 128) * (1 + plan_.doubles_shared) + plan_.more_shared_bytes;
+      shared = llvm::alignTo(shared, autodiff::shared_alignment) * (1 + plan_.doubles_shared) +
+               plan_.more_shared_bytes;
     const kernel::Facts facts = {.block = request_.facts.block,
                                  .whole_rows = request_.facts.whole_rows,
                                  .small_memory = request_.facts.small_memory};
