@@ -10,7 +10,7 @@ dependencies:
   - ruff=0.16
   - mypy=1
   - clhpp
-  - xproperty=0
+  - xproperty=0.13
   - nbclient=0
   - jupyter_kernel_test=0.7
   - pillow=12

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runner import gradients, kernels, latency, launch, libraries
+from runner import cells, gradients, kernels, latency, launch, libraries
 from runner.commands import BenchmarkError, UnavailableError
 from runner.host import Host, find_host
 from runner.tables import print_heading, print_skipped
@@ -18,6 +18,7 @@ TITLES = {
     "launch": "GPU launch overhead",
     "arrays": "Arrays",
     "rasters": "Rasters",
+    "cells": "Cells of the interpreter",
 }
 
 
@@ -47,6 +48,8 @@ def run_benchmark(name: str, host: Host, workloads: list[str]) -> None:
             libraries.run_arrays(host)
         case "rasters":
             libraries.run_rasters(host)
+        case "cells":
+            cells.run(host)
 
 
 def main() -> int:

@@ -24,6 +24,7 @@ struct Rich {
   std::string svg;
   std::string png;
   std::string widget;  ///< The identifier of a widget's model.
+  std::string bundle;  ///< Further forms, as a JSON object by MIME type.
 };
 
 /// Outside a notebook, a picture goes to a new file in the current folder, whose name is printed.

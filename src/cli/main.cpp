@@ -1,16 +1,23 @@
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdio>
 #include <exception>
+#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "cli/repl.hpp"
 #include "interpreter/commands.hpp"
 
 namespace {
 
-constexpr const char* usage = R"(usage: cuvee COMMAND
+constexpr const char* usage = R"(usage: cuvee [COMMAND]
 
+  repl [FLAGS] [FILE...]                run cells as they are typed or piped; the default
   run [FLAGS] FILE... [-- ARGS]         compile .cu, .cpp and .c files, and run main
   show ptx|asm|ir [FLAGS] FILE KERNEL   print what the compiler makes of a kernel
+  jupyter install [FLAGS]               register the Jupyter kernel
   info                                  list the devices, toolkit and cache in use
 
 flags:
@@ -22,6 +29,18 @@ environment:
   CUVEE_THREADS     how many threads the CPU device uses
   CUVEE_CACHE_DIR   where compiled code is kept
 )";
+
+[[noreturn]] void run_jupyter(std::vector<std::string> words) {
+  if (!words.empty() && words.back() == "install")
+    std::rotate(words.begin(), words.end() - 1, words.end());
+  std::string program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("cuvee-jupyter");
+  std::vector<char*> pointers = {program.data()};
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  execv(program.c_str(), pointers.data());
+  throw std::system_error(errno, std::generic_category(), "cannot run " + program);
+}
 
 int dispatch(const std::vector<std::string>& words) {
   // --device may also come before the command.
@@ -37,15 +56,18 @@ int dispatch(const std::vector<std::string>& words) {
     std::fputs(usage, stdout);
   } else if (command == "--version") {
     std::puts("cuvee " CUVEE_VERSION);
+  } else if (command == "repl" || command.empty()) {
+    cuvee::repl_command(rest);
   } else if (command == "run") {
     cuvee::run_command(rest);
+  } else if (command == "jupyter") {
+    run_jupyter(rest);
   } else if (command == "show") {
     std::fputs(cuvee::show_command(rest).c_str(), stdout);
   } else if (command == "info") {
     std::fputs(cuvee::info_command(rest).c_str(), stdout);
   } else {
-    if (!command.empty())
-      std::fprintf(stderr, "cuvee: error: unknown command '%s'\n", command.c_str());
+    std::fprintf(stderr, "cuvee: error: unknown command '%s'\n", command.c_str());
     std::fputs(usage, stderr);
     return 2;
   }

@@ -65,6 +65,10 @@ class Device {
   virtual int current() { return 0; }
   /// Does slow start-up work. Meant to be called on another thread, while the program compiles.
   virtual void warm_up() {}
+  /// Tries to stop running kernels, as if they had faulted. It may take several calls.
+  virtual void interrupt() {}
+  /// Forgets a kernel's fault and keeps all memory, if the device can.
+  virtual bool recover() { return false; }
 
   /// What code may be specialised on for a texture or surface, or zero.
   virtual uint32_t texture_mode(uint64_t /*handle*/) { return 0; }

@@ -168,12 +168,15 @@ class HeaderAction : public clang::ASTFrontendAction {
   std::shared_ptr<clang::PCHBuffer> buffer_ = std::make_shared<clang::PCHBuffer>();
 };
 
-void run(const ClangJob& job, clang::FrontendAction& action, ClangReport& report) {
+}  // namespace
+
+void run_action(const ClangJob& job, clang::FrontendAction& action, ClangReport& report) {
   initialize_targets();
   std::string text;
   llvm::raw_string_ostream stream(text);
   clang::DiagnosticOptions display;
   display.ShowOptionNames = true;
+  display.ShowPresumedLoc = true;
   DiagnosticCollector collector(stream, display, report);
 
   std::vector<const char*> arguments;
@@ -200,13 +203,25 @@ void run(const ClangJob& job, clang::FrontendAction& action, ClangReport& report
   report.failed |= !compiler.ExecuteAction(action);
 }
 
-}  // namespace
+std::string merge_diagnostics(const std::vector<Diagnostic>& host,
+                              const std::vector<Diagnostic>& device) {
+  std::string text;
+  llvm::StringSet<> shown;
+  for (const Diagnostic& diagnostic : host) {
+    text += diagnostic.text;
+    shown.insert(diagnostic.identity);
+  }
+  for (const Diagnostic& diagnostic : device) {
+    if (!shown.contains(diagnostic.identity)) text += diagnostic.text;
+  }
+  return text;
+}
 
 ParsedModule parse_to_module(const ClangJob& job) {
   ParsedModule result;
   result.module.context = make_context();
   ModuleAction action(result);
-  run(job, action, result);
+  run_action(job, action, result);
   result.module.module = action.takeModule();
   result.failed |= !result.module.module;
   return result;
@@ -215,7 +230,7 @@ ParsedModule parse_to_module(const ClangJob& job) {
 ParsedHeader parse_to_precompiled_header(const ClangJob& job) {
   ParsedHeader result;
   HeaderAction action(result);
-  run(job, action, result);
+  run_action(job, action, result);
   return result;
 }
 

@@ -1,4 +1,4 @@
-// The only door to Clang, whose headers are slow to compile.
+// The door to Clang, whose headers are slow to compile.
 #pragma once
 
 #include <optional>
@@ -8,6 +8,10 @@
 
 #include "frontend/dependencies.hpp"
 #include "support/ir.hpp"
+
+namespace clang {
+class FrontendAction;
+}
 
 namespace cuvee::frontend {
 
@@ -49,6 +53,11 @@ struct ParsedHeader : ClangReport {
   std::set<std::string> included_names;
 };
 
+/// The host side's messages, and then those that only the device side has.
+std::string merge_diagnostics(const std::vector<Diagnostic>& host,
+                              const std::vector<Diagnostic>& device);
+
+void run_action(const ClangJob& job, clang::FrontendAction& action, ClangReport& report);
 ParsedModule parse_to_module(const ClangJob& job);
 ParsedHeader parse_to_precompiled_header(const ClangJob& job);
 

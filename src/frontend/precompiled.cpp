@@ -179,7 +179,14 @@ ClangJob plan_parse(Side side, const Options& options, const std::string& file,
   Chain chain(side, options, cache, dependencies);
   if (is_cuda(side)) chain.add_prelude();
   const size_t precompiled = chain.add_leading_includes(file, source);
-  return chain.finish(file, blank_out(source, precompiled));
+  ClangJob job = chain.finish(file, blank_out(source, precompiled));
+  if (side == Side::cuda_host) {
+    // Clang lists a file's kernels and variables only if there is a binary to register.
+    const std::string binary = std::format("/{}binary)", virtual_file_prefix);
+    job.virtual_files[binary] = Bytes("");
+    job.arguments.insert(job.arguments.end(), {"-fcuda-include-gpubinary", binary});
+  }
+  return job;
 }
 
 }  // namespace cuvee::frontend

@@ -1,6 +1,5 @@
 #include "frontend/unit.hpp"
 
-#include <llvm/ADT/StringSet.h>
 #include <llvm/Support/MemoryBuffer.h>
 
 #include <filesystem>
@@ -36,12 +35,6 @@ CompiledSide compile_side(Side side, const Unit& unit, const std::string& source
                           const Options& options, const Cache& cache) {
   Dependencies of_headers;
   ClangJob job = plan_parse(side, options, unit.file, source, cache, of_headers);
-  if (side == Side::cuda_host) {
-    // Clang lists a file's kernels and variables only if there is a binary to register.
-    const std::string binary = std::format("/{}binary)", virtual_file_prefix);
-    job.virtual_files[binary] = Bytes("");
-    job.arguments.insert(job.arguments.end(), {"-fcuda-include-gpubinary", binary});
-  }
   ParsedModule parsed = [&] {
     const Trace trace(side == Side::cuda_device ? "parse device side" : "parse", unit.file);
     return parse_to_module(job);
@@ -53,20 +46,6 @@ CompiledSide compile_side(Side side, const Unit& unit, const std::string& source
                                      : compile_host_code(*parsed.module, unit.name, options);
   }
   return {static_cast<ClangReport&&>(parsed), std::move(code)};
-}
-
-/// The host side's messages, and then those that only the device side has.
-std::string merge_diagnostics(const ClangReport& host, const ClangReport& device) {
-  std::string text;
-  llvm::StringSet<> shown;
-  for (const Diagnostic& diagnostic : host.diagnostics) {
-    text += diagnostic.text;
-    shown.insert(diagnostic.identity);
-  }
-  for (const Diagnostic& diagnostic : device.diagnostics) {
-    if (!shown.contains(diagnostic.identity)) text += diagnostic.text;
-  }
-  return text;
 }
 
 }  // namespace
@@ -97,7 +76,7 @@ Unit compile_unit(const std::string& file, const Options& options, const Cache& 
   });
   CompiledSide host = compile_side(side, unit, source, options, cache);
   CompiledSide device = pending.get();
-  unit.diagnostics = merge_diagnostics(host, device);
+  unit.diagnostics = merge_diagnostics(host.diagnostics, device.diagnostics);
   unit.failed = host.failed || device.failed;
   if (!unit.failed && host.repeatable && device.repeatable) {
     RecordWriter writer;

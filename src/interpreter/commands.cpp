@@ -3,6 +3,7 @@
 #include <llvm/Config/llvm-config.h>
 
 #include "interpreter/program.hpp"
+#include "interpreter/show.hpp"
 #include "support/error.hpp"
 
 namespace cuvee {
@@ -21,20 +22,12 @@ std::string show_command(std::span<const std::string> words) {
   const std::string what = files.front();
   const std::string kernel = files.back();
   files = {files.begin() + 1, files.end() - 1};
-  if (what != "ptx" && what != "asm" && what != "ir" && what != "gradient" &&
-      what != "gradient-ptx")
-    fail("cannot show '{}': choose ptx, asm, ir, gradient or gradient-ptx", what);
   if (what == "asm") options.device = "cpu";
   Program program(options, [&] {
     return what.ends_with("ptx") ? open_ptx_compiler(options.architecture)
                                  : open_device(options.device);
   });
-  return program.show(kernel, [&](runtime::Kernel& found) {
-    if (what == "gradient-ptx") return found.derivatives().assembly();
-    if (what == "gradient") return found.explain_gradient();
-    return found.compile({.whole_rows = 1, .small_memory = 1},
-                         what == "ir" ? Stage::ir : Stage::assembly);
-  });
+  return show_kernel(program.runtime(), what, kernel);
 }
 
 std::string info_command(std::span<const std::string> words) {

@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "frontend/arguments.hpp"
-#include "frontend/host_code.hpp"
 #include "support/error.hpp"
 #include "support/settings.hpp"
 #include "support/trace.hpp"
@@ -72,22 +71,24 @@ bool is_library_file(llvm::StringRef file) {
 }
 
 HostLinker::HostLinker(const frontend::Options& options, runtime::Runtime& runtime)
-    : runtime_(runtime), loader_([this](const std::string& symbol) { return resolve(symbol); }) {
-  std::vector<std::string> folders = options.library_folders;
+    : runtime_(runtime),
+      folders_(options.library_folders),
+      loader_([this](const std::string& symbol) { return resolve(symbol); }) {
   const std::string search_path = setting("LIBRARY_PATH");
   for (const llvm::StringRef folder : llvm::split(search_path, ':')) {
-    if (!folder.empty()) folders.push_back(folder.str());
+    if (!folder.empty()) folders_.push_back(folder.str());
   }
-  folders.insert(folders.end(), {frontend::toolkit_folder() + "/lib64", "/usr/local/lib",
-                                 "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"});
+  folders_.insert(folders_.end(), {frontend::toolkit_folder() + "/lib64", "/usr/local/lib",
+                                   "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"});
   for (const std::string& file : options.files) {
     if (is_library_file(file)) add_library_file(file);
   }
-  for (const std::string& name : options.libraries) add_library(name, folders);
+  for (const std::string& name : options.libraries) add_library(name);
   if (options.openmp) libraries_.push_back(open_resource_library("lib/libomp.so"));
 }
 
-void HostLinker::add_library(const std::string& name, const std::vector<std::string>& folders) {
+void HostLinker::add_library(const std::string& name) {
+  if (is_library_file(name)) return add_library_file(name);
   // These are in the process already, or are what we stand in for.
   if (llvm::is_contained({"c", "m", "dl", "rt", "pthread", "stdc++", "stdc++fs", "gomp", "omp",
                           "cudart", "cudart_static", "cudadevrt"},
@@ -99,7 +100,7 @@ void HostLinker::add_library(const std::string& name, const std::vector<std::str
     return;
   }
   if (name == "cuda") return add_library_file("libcuda.so.1");
-  for (const std::string& folder : folders) {
+  for (const std::string& folder : folders_) {
     for (const char* extension : {".so", ".a"}) {
       const std::string path = std::format("{}/lib{}{}", folder, name, extension);
       if (std::filesystem::exists(path)) return add_library_file(path);
@@ -112,6 +113,7 @@ void HostLinker::add_library(const std::string& name, const std::vector<std::str
 }
 
 void HostLinker::add_library_file(const std::string& path) {
+  has_archives_ |= path.ends_with(".a");
   if (path.ends_with(".a")) return loader_.add_archive(path);
   const std::string full =
       std::filesystem::exists(path) ? std::filesystem::absolute(path).string() : path;
@@ -146,10 +148,25 @@ void HostLinker::add(std::span<const frontend::Unit> units) {
   for (const frontend::Unit& unit : units) loader_.add_object(unit.file, unit.host_object.view());
   for (const frontend::Unit& unit : units) {
     const void* table = loader_.find(frontend::kernel_table_symbol(unit.name));
-    for (const auto* row = static_cast<const frontend::KernelTableRow*>(table); row->stub; ++row) {
-      const std::string symbol = runtime_.context.library.symbol(unit.name, row->device_name);
-      if (!symbol.empty()) runtime_.register_kernel(row->stub, symbol);
-    }
+    register_kernels(unit.name, static_cast<const frontend::KernelTableRow*>(table));
+  }
+}
+
+void HostLinker::register_kernels(const std::string& unit, const frontend::KernelTableRow* table) {
+  for (const frontend::KernelTableRow* row = table; row->stub; ++row) {
+    const std::string symbol = runtime_.context.library.symbol(unit, row->device_name);
+    if (!symbol.empty()) runtime_.register_kernel(row->stub, symbol);
+  }
+}
+
+void* HostLinker::find_in_archives(const std::string& symbol) {
+  if (!has_archives_) return nullptr;
+  try {
+    void* address = loader_.find(symbol);
+    loader_.run_initializers();
+    return address;
+  } catch (const Error&) {
+    return nullptr;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "frontend/host_code.hpp"
 #include "frontend/unit.hpp"
 #include "runtime/runtime.hpp"
 #include "support/loader.hpp"
@@ -20,16 +21,25 @@ class HostLinker {
   void add(std::span<const frontend::Unit> units);
 
   void* find(const std::string& symbol) { return loader_.find(symbol); }
+  /// The same for a static library's symbol, but null if there is none.
+  void* find_in_archives(const std::string& symbol);
   void run_initializers() { loader_.run_initializers(); }
 
- private:
-  void add_library(const std::string& name, const std::vector<std::string>& folders);
-  void add_library_file(const std::string& path);
+  /// By its path, or by its name as after -l.
+  void add_library(const std::string& name);
+  /// The address of a symbol that no object defines, or null.
   void* resolve(const std::string& symbol);
+  void register_kernels(const std::string& unit, const frontend::KernelTableRow* table);
+  runtime::Runtime& runtime() { return runtime_; }
+
+ private:
+  void add_library_file(const std::string& path);
 
   runtime::Runtime& runtime_;
+  std::vector<std::string> folders_;
   Loader loader_;
   std::vector<void*> libraries_;
+  bool has_archives_ = false;
   bool skipped_gpu_library_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "frontend/unit.hpp"
+#include "interpreter/device_opener.hpp"
 #include "runtime/runtime.hpp"
 
 namespace cuvee {
@@ -18,14 +19,12 @@ class Program {
   /// Links the host's code, runs `main` and exits with its status.
   [[noreturn]] void run(std::span<const std::string> arguments);
 
-  /// What the device's compiler makes of a kernel, named as in the source.
-  std::string show(const std::string& kernel,
-                   const std::function<std::string(runtime::Kernel&)>& describe);
+  runtime::Runtime& runtime() { return *runtime_; }
 
  private:
   frontend::Options options_;
   Cache cache_;
-  std::unique_ptr<Device> device_;
+  DeviceOpener opener_;
   std::optional<runtime::Runtime> runtime_;
   std::vector<frontend::Unit> units_;
 };

@@ -2,6 +2,7 @@
 
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/Constants.h>
+#include <llvm/Support/Regex.h>
 
 #include "kernel/address_space.hpp"
 #include "kernel/function_pointers.hpp"
@@ -50,16 +51,22 @@ bool needs_one_home(const llvm::GlobalVariable& variable) {
 }  // namespace
 
 std::string display_name(llvm::StringRef symbol) {
-  return llvm::demangle(symbol.split(clash_marker).first);
+  // What marks a definition as a later one is no part of its name.
+  static const llvm::Regex version(R"(\[abi:v[0-9]+\])");
+  std::string name = llvm::demangle(symbol.split(clash_marker).first.split("$v").first);
+  while (version.match(name)) name = version.sub("", name);
+  return name;
 }
 
 llvm::Function& kernel_of(llvm::Module& module) { return *llvm::find_if(module, is_kernel); }
 
 void Library::add(const std::string& name, Bytes bitcode) {
   const std::scoped_lock lock(mutex_);
+  ++generation_;
   Unit& unit = units_.emplace_back(name, std::move(bitcode));
-  unit.index.context = make_context();
-  unit.index.module = read_bitcode_lazily(unit.bitcode.view(), *unit.index.context);
+  // One context serves all indexes, since an interpreter adds thousands.
+  static llvm::LLVMContext& context = *make_context().release();
+  unit.index.module = read_bitcode_lazily(unit.bitcode.view(), context);
   for (llvm::GlobalValue& value : unit.index->global_values()) {
     if (!value.hasName()) value.setName("unnamed");
     if (value.isDeclaration() || is_special(value)) continue;
@@ -91,17 +98,31 @@ std::string Library::symbol(const std::string& unit_name, const std::string& nam
   return exported_.lookup(name);
 }
 
-std::vector<std::string> Library::kernels() {
-  const std::scoped_lock lock(mutex_);
+std::vector<std::string> Library::kernels_of(const Unit& unit) const {
   std::vector<std::string> symbols;
-  for (const Unit& unit : units_) {
-    for (const llvm::Function& function : *unit.index) {
-      if (is_kernel(function) && owners_.lookup(function.getName()) == &unit) {
-        symbols.push_back(function.getName().str());
-      }
+  for (const llvm::Function& function : *unit.index) {
+    const llvm::StringRef symbol = function.getName();
+    if (is_kernel(function) && owners_.lookup(symbol) == &unit && !redirections_.contains(symbol)) {
+      symbols.push_back(symbol.str());
     }
   }
   return symbols;
+}
+
+std::vector<std::string> Library::kernels() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> symbols;
+  for (const Unit& unit : units_) llvm::append_range(symbols, kernels_of(unit));
+  return symbols;
+}
+
+void Library::check_definitions_of(const Unit& unit) {
+  const auto is_foreign = [&](const llvm::GlobalValue& value) {
+    return value.isDeclaration() && !is_built_in(value);
+  };
+  // As with nvcc, it does not matter what is missing from code that no kernel reaches.
+  if (llvm::none_of(unit.index->global_values(), is_foreign)) return;
+  for (const std::string& kernel : kernels_of(unit)) link(kernel);
 }
 
 void Library::check_definitions() {
@@ -112,9 +133,65 @@ void Library::check_definitions() {
   const auto lacks_something = [&](const Unit& unit) {
     return llvm::any_of(unit.index->global_values(), is_missing);
   };
-  // As with nvcc, it does not matter what is missing from code that no kernel reaches.
-  if (llvm::any_of(units_, lacks_something)) {
-    for (const std::string& kernel : kernels()) link(kernel);
+  if (llvm::none_of(units_, lacks_something)) return;
+  for (const Unit& unit : units_) check_definitions_of(unit);
+}
+
+void Library::check_last_unit() {
+  const std::scoped_lock lock(mutex_);
+  check_definitions_of(units_.back());
+}
+
+std::vector<std::string> Library::remove_last_unit() {
+  const std::scoped_lock lock(mutex_);
+  ++generation_;
+  std::vector<std::string> gone;
+  for (const llvm::GlobalValue& value : units_.back().index->global_values()) {
+    const llvm::StringRef symbol = value.getName();
+    if (owners_.lookup(symbol) != &units_.back()) continue;
+    owners_.erase(symbol);
+    redirections_.erase(symbol);
+    if (const llvm::StringRef name = symbol.split(clash_marker).first;
+        exported_.lookup(name) == symbol)
+      exported_.erase(name);
+    gone.push_back(symbol.str());
+  }
+  units_.pop_back();
+  return gone;
+}
+
+void Library::redirect(const std::string& symbol, const std::string& replacement) {
+  const std::scoped_lock lock(mutex_);
+  ++generation_;
+  if (symbol == replacement) {
+    redirections_.erase(symbol);
+  } else {
+    redirections_[symbol] = replacement;
+  }
+}
+
+std::string Library::redirected(const std::string& symbol) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = redirections_.find(symbol);
+  return found == redirections_.end() ? symbol : found->second;
+}
+
+void Library::apply_redirections(llvm::Module& module) const {
+  for (llvm::GlobalValue& value : module.global_values()) {
+    const auto found = redirections_.find(value.getName());
+    if (found == redirections_.end()) continue;
+    llvm::GlobalValue* replacement = module.getNamedValue(found->second);
+    if (auto* function = llvm::dyn_cast<llvm::Function>(&value); function && !replacement) {
+      replacement = llvm::Function::Create(
+          function->getFunctionType(), llvm::GlobalValue::ExternalLinkage, found->second, module);
+    } else if (!replacement) {
+      auto* variable = new llvm::GlobalVariable(
+          module, value.getValueType(), false, llvm::GlobalValue::ExternalLinkage, nullptr,
+          found->second, nullptr, llvm::GlobalValue::NotThreadLocal, value.getAddressSpace());
+      variable->setConstant(llvm::cast<llvm::GlobalVariable>(value).isConstant());
+      replacement = variable;
+    }
+    value.replaceAllUsesWith(replacement);
   }
 }
 
@@ -124,6 +201,7 @@ std::unique_ptr<llvm::Module> Library::load(const Unit& unit, llvm::LLVMContext&
     if (!value.hasName()) value.setName("unnamed");
     if (!is_special(value)) value.setName(symbol_in(unit, value));
   }
+  apply_redirections(*module);
   return module;
 }
 

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringMap.h>
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -23,6 +24,17 @@ class Library {
 
   /// Throws if a kernel uses something that no file defines.
   void check_definitions();
+
+  /// The same for the kernels of the last file alone.
+  void check_last_unit();
+  /// Undoes the last `add`, and returns the symbols that are gone.
+  std::vector<std::string> remove_last_unit();
+
+  /// From now on, uses of `symbol` are linked to `replacement`, which must be of the same type.
+  void redirect(const std::string& symbol, const std::string& replacement);
+  std::string redirected(const std::string& symbol);
+  /// Changes whenever linking a kernel again might give something else.
+  uint64_t generation() const { return generation_; }
 
   /// The symbol for what `unit` calls `name`, or for the exported `name` if `unit` is empty.
   /// Empty if there is none.
@@ -46,6 +58,9 @@ class Library {
 
   std::string symbol_in(const Unit& unit, const llvm::GlobalValue& value) const;
   std::unique_ptr<llvm::Module> load(const Unit& unit, llvm::LLVMContext& context) const;
+  void apply_redirections(llvm::Module& module) const;
+  void check_definitions_of(const Unit& unit);
+  std::vector<std::string> kernels_of(const Unit& unit) const;
   void import(const Unit& unit, llvm::Module& module) const;
   void declare_call_targets(llvm::Module& module);
   void declare_variables(llvm::Module& module) const;
@@ -54,6 +69,8 @@ class Library {
   std::deque<Unit> units_;
   llvm::StringMap<const Unit*> owners_;    // By symbol.
   llvm::StringMap<std::string> exported_;  // Symbols by name.
+  llvm::StringMap<std::string> redirections_;
+  std::atomic<uint64_t> generation_ = 0;
 };
 
 /// A symbol as the user wrote it.

@@ -95,6 +95,13 @@ const void* for_launch(const void* function, dim3 grid, dim3 block, void** argum
   return kernel ? kernel->for_launch(grid, block, arguments, stream) : translate(function);
 }
 
+cudaError_t note_launch(const void* function, dim3 grid, dim3 block, cudaError_t status) {
+  Runtime& runtime = Runtime::current();
+  const Kernel* kernel = runtime.on_launch ? runtime.find_kernel(function) : nullptr;
+  if (kernel) runtime.on_launch(*kernel, grid, block, status);
+  return status;
+}
+
 /// What stands between <<< and >>>, on its way to the kernel's stub.
 struct Configuration {
   dim3 grid;
@@ -121,9 +128,10 @@ void add_launches(Functions& functions, Device& device) {
       });
   CUVEE_DEFINE(cudaLaunchKernel, [](auto* function, dim3 grid, dim3 block, void** arguments,
                                     size_t shared, auto stream) {
-    return CUVEE_DEVICES(cudaLaunchKernel)(
-        for_launch(function, grid, block, arguments, shared, stream), grid, block, arguments,
-        shared, stream);
+    const void* handle = for_launch(function, grid, block, arguments, shared, stream);
+    return note_launch(
+        function, grid, block,
+        CUVEE_DEVICES(cudaLaunchKernel)(handle, grid, block, arguments, shared, stream));
   });
   CUVEE_DEFINE(
       cudaLaunchKernelExC, [](const cudaLaunchConfig_t* config, auto* function, void** arguments) {
@@ -132,12 +140,12 @@ void add_launches(Functions& functions, Device& device) {
             llvm::ArrayRef(config->attrs, config->numAttrs),
             [](const auto& attribute) { return attribute.id == cudaLaunchAttributeCooperative; });
         if (cooperative) gradients().tell([](Tape& tape) { tape.called("a cooperative launch"); });
-        return CUVEE_DEVICES(cudaLaunchKernelExC)(
-            config,
-            cooperative ? translate(function)
-                        : for_launch(function, config->gridDim, config->blockDim, arguments,
-                                     config->dynamicSmemBytes, config->stream),
-            arguments);
+        const void* handle = cooperative
+                                 ? translate(function)
+                                 : for_launch(function, config->gridDim, config->blockDim,
+                                              arguments, config->dynamicSmemBytes, config->stream);
+        return note_launch(function, config->gridDim, config->blockDim,
+                           CUVEE_DEVICES(cudaLaunchKernelExC)(config, handle, arguments));
       });
   // Its grid is sized by occupancy queries, which describe the general variant.
   CUVEE_TRANSLATE(cudaLaunchCooperativeKernel);

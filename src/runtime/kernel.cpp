@@ -29,6 +29,10 @@ Kernel::~Kernel() = default;
 
 Derivatives& Kernel::derivatives() {
   const std::scoped_lock lock(mutex_);
+  const uint64_t generation = context_.library.generation();
+  if (std::exchange(derived_generation_, generation) != generation && derivatives_) {
+    old_derivatives_.push_back(std::exchange(derivatives_, nullptr));
+  }
   if (!derivatives_) derivatives_ = std::make_unique<Derivatives>(context_, symbol_);
   return *derivatives_;
 }
@@ -37,11 +41,16 @@ std::string Kernel::explain_gradient() { return derivatives().explain(); }
 
 const kernel::Prepared& Kernel::prepared() {
   const std::scoped_lock lock(mutex_);
-  if (prepared_) return *prepared_;
+  const uint64_t generation = context_.library.generation();
+  if (prepared_ && linked_generation_.value_or(generation) == generation) return *prepared_;
   // Keyed on what the kernel reaches, so that editing the rest of the program leaves it valid.
   const OwnedModule module = context_.library.link(symbol_);
   const bool portable = !context_.device.is_gpu();
   const Digest key = cache_key("prepared", write_bitcode(*module), int{portable});
+  linked_generation_ = generation;
+  if (std::exchange(prepared_key_, key) == key && prepared_) return *prepared_;
+  prepared_.reset();
+  for (auto& [number, gpu] : gpus_) gpu.variants.clear();
   Bytes bitcode = context_.cache.load_or_build(key, [&] {
     kernel::prepare(*module, portable);
     return write_bitcode(*module);
@@ -65,10 +74,10 @@ std::string Kernel::compile(const kernel::Facts& facts, Stage stage) {
 }
 
 Kernel::Variant& Kernel::find_or_load(const kernel::Facts& facts, OnGpu& gpu) {
+  const kernel::Signature& signature = prepared().signature;
   const auto known = std::ranges::find(gpu.variants, facts, &Variant::facts);
   if (known != gpu.variants.end()) return *known;
   Device& device = context_.device;
-  const kernel::Signature& signature = prepared().signature;
   const Digest key = cache_key("variant", prepared().bitcode.view(), facts, device.target());
   const Bytes code =
       context_.cache.load_or_build(key, [&] { return compile(facts, Stage::loadable); });

@@ -38,6 +38,8 @@ class Kernel {
   Kernel& operator=(const Kernel&) = delete;
   ~Kernel();
 
+  const std::string& symbol() const { return symbol_; }
+
   /// The device's handle for a launch that is about to be made in `stream`.
   const void* for_launch(dim3 grid, dim3 block, void** arguments, cudaStream_t stream);
   /// The same, for code that assumes just these facts.
@@ -51,7 +53,7 @@ class Kernel {
   /// Drops what was loaded on the current GPU, which has been reset.
   void unload();
 
-  /// Links and optimises the kernel, if that has not been done.
+  /// Links and optimises the kernel, unless that has been done since what it reaches last changed.
   const kernel::Prepared& prepared();
   std::string compile(const kernel::Facts& facts, Stage stage);
 
@@ -80,8 +82,12 @@ class Kernel {
   const std::string symbol_;
   std::recursive_mutex mutex_;
   std::optional<kernel::Prepared> prepared_;
+  Digest prepared_key_;
+  std::optional<uint64_t> linked_generation_;  // Of the library, if it came from there.
   std::map<int, OnGpu> gpus_;
   std::unique_ptr<Derivatives> derivatives_;
+  uint64_t derived_generation_ = 0;
+  std::vector<std::unique_ptr<Derivatives>> old_derivatives_;  // A tape may still use them.
 };
 
 }  // namespace cuvee::runtime

@@ -44,8 +44,11 @@ void* Runtime::register_variable(const std::string& symbol) {
 }
 
 Kernel* Runtime::find_kernel(const void* function) {
-  const std::shared_lock lock(mutex_);
-  if (Kernel* kernel = stubs_.lookup(function)) return kernel;
+  std::shared_lock lock(mutex_);
+  if (Kernel* named = stubs_.lookup(function)) {
+    lock.unlock();
+    return is_interactive ? &kernel(context.library.redirected(named->symbol())) : named;
+  }
   for (auto& [symbol, kernel] : kernels_) {
     if (kernel.owns(function)) return &kernel;
   }
@@ -56,7 +59,7 @@ Storage& Runtime::find_variable(const void* address) {
   const std::shared_lock lock(mutex_);
   const auto found = variable_symbols_.find(address);
   require(found != variable_symbols_.end(), cudaErrorInvalidSymbol);
-  return context.variables.storage(found->second);
+  return context.variables.storage(context.library.redirected(found->second));
 }
 
 void* Runtime::function(const std::string& name) {
@@ -85,7 +88,33 @@ cudaError_t Runtime::reset_device() {
   return cudaSuccess;
 }
 
+void Runtime::remove_last_unit() {
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& symbol : context.library.remove_last_unit()) {
+    variable_symbols_.erase(variable_addresses_.lookup(symbol));
+    variable_addresses_.erase(symbol);
+    context.variables.remove(symbol);
+  }
+}
+
+void Runtime::mirror_variables() {
+  constexpr size_t most_bytes = size_t{1} << 20;
+  const std::shared_lock lock(mutex_);
+  for (const auto& [symbol, address] : variable_addresses_) {
+    if (context.library.redirected(symbol.str()) != symbol) continue;
+    try {
+      const Storage& storage = context.variables.storage(symbol.str());
+      if (storage.address == address || storage.size > most_bytes) continue;
+      CUVEE_CALL(context.device, cudaMemcpy, address, storage.address, storage.size,
+                 cudaMemcpyDeviceToHost);
+    } catch (const RuntimeFailure&) {
+      return;  // The device is at fault, which is reported elsewhere.
+    }
+  }
+}
+
 void stop_program(std::string_view message) {
+  if (the_runtime && the_runtime->is_interactive) throw Error(std::string(message));
   std::fflush(nullptr);
   std::fprintf(stderr, "cuvee: error: %.*s\n", int(message.size()), message.data());
   std::_Exit(EXIT_FAILURE);

@@ -37,8 +37,17 @@ class Runtime {
 
   cudaError_t reset_device();
 
+  /// Takes the last file out of the library, and its variables with it.
+  void remove_last_unit();
+  /// Copies the smaller variables to the addresses by which the host's code knows them.
+  void mirror_variables();
+
   Context context;
   Gradients gradients{context};
+  /// Whether `stop_program` throws, so as to end only a cell.
+  bool is_interactive = false;
+  /// If set, it is told of each launch and of what the device said to it.
+  std::function<void(const Kernel&, dim3 grid, dim3 block, cudaError_t)> on_launch;
 
  private:
   std::shared_mutex mutex_;

@@ -75,6 +75,14 @@ bool Variables::has_managed() {
   return !storage_.empty() && storage_.begin()->first.first == every_gpu;
 }
 
+void Variables::remove(const std::string& symbol) {
+  const std::scoped_lock lock(mutex_);
+  for (auto entry = storage_.begin(); entry != storage_.end();) {
+    const auto present = entry++;
+    if (present->first.second == symbol) removed_.push_back(storage_.extract(present));
+  }
+}
+
 void Variables::forget() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(storage_,

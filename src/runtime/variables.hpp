@@ -36,6 +36,8 @@ class Variables {
   /// The host's code holds the addresses of __managed__ variables, so these can never move.
   bool has_managed();
 
+  /// Forgets a variable that has left the library. Its memory may still be pointed to.
+  void remove(const std::string& symbol);
   /// Forgets the current GPU's variables, whose memory is gone.
   void forget();
   /// Gives all variables their initial values again, where they are.
@@ -49,6 +51,7 @@ class Variables {
   std::recursive_mutex mutex_;
   /// By GPU and symbol. Managed ones are shared between GPUs, under the number -1.
   std::map<std::pair<int, std::string>, Storage> storage_;
+  std::vector<decltype(storage_)::node_type> removed_;
 };
 
 /// Lets us allocate and load while the program captures a stream, which would otherwise forbid it.

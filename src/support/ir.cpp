@@ -5,6 +5,7 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -141,6 +142,22 @@ llvm::StringRef callee_name(const llvm::Value& value) {
   const auto* call = llvm::dyn_cast<llvm::CallBase>(&value);
   const llvm::Function* callee = call ? call->getCalledFunction() : nullptr;
   return callee ? callee->getName() : "";
+}
+
+void replace_in_functions(llvm::GlobalVariable& variable,
+                          llvm::function_ref<llvm::Value*(llvm::IRBuilderBase&)> make) {
+  llvm::convertUsersOfConstantsToInstructions({&variable});
+  llvm::DenseMap<llvm::Function*, llvm::Value*> replacements;
+  for (llvm::Use& use : llvm::make_early_inc_range(variable.uses())) {
+    auto* user = llvm::dyn_cast<llvm::Instruction>(use.getUser());
+    if (!user) continue;
+    llvm::Value*& replacement = replacements[user->getFunction()];
+    if (!replacement) {
+      llvm::IRBuilder<> builder(&*user->getFunction()->getEntryBlock().begin());
+      replacement = make(builder);
+    }
+    use.set(replacement);
+  }
 }
 
 }  // namespace cuvee

@@ -89,6 +89,10 @@ llvm::CallInst* call_external(llvm::IRBuilderBase& builder, const llvm::Twine& n
 llvm::CallInst* call_pure(llvm::IRBuilderBase& builder, const llvm::Twine& name, llvm::Type* result,
                           llvm::ArrayRef<llvm::Value*> arguments = {});
 
+/// Replaces a global, in each function that uses it, by a value that is made at the entry.
+void replace_in_functions(llvm::GlobalVariable& variable,
+                          llvm::function_ref<llvm::Value*(llvm::IRBuilderBase&)> make);
+
 inline void replace_and_erase(llvm::Instruction* old, llvm::Value* replacement) {
   if (!old->use_empty()) old->replaceAllUsesWith(replacement);
   old->eraseFromParent();

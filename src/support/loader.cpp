@@ -21,6 +21,17 @@ namespace orc = llvm::orc;
 /// One address range for all objects keeps them within reach of 32-bit displacements.
 constexpr size_t reserved_bytes = size_t{1} << 30;
 
+std::atomic<uint64_t> lowest_address = UINT64_MAX;
+std::atomic<uint64_t> highest_address = 0;
+
+void note_extent(llvm::jitlink::LinkGraph& graph) {
+  for (const llvm::jitlink::Block* block : graph.blocks()) {
+    if (!block->getSection().getName().starts_with(".text")) continue;
+    lowest_address = std::min(lowest_address.load(), block->getRange().Start.getValue());
+    highest_address = std::max(highest_address.load(), block->getRange().End.getValue());
+  }
+}
+
 /// One entry of an object's .init_array or .fini_array.
 struct Initializer {
   const orc::JITDylib* scope;
@@ -46,6 +57,7 @@ class InitializerPlugin : public orc::ObjectLinkingLayer::Plugin {
     passes.PostFixupPasses.emplace_back(
         [this, scope = &job.getTargetJITDylib()](llvm::jitlink::LinkGraph& graph) {
           for (const llvm::jitlink::Block* table : tables(graph)) note(scope, graph, *table);
+          note_extent(graph);
           return llvm::Error::success();
         });
   }
@@ -147,6 +159,11 @@ class ResolverGenerator : public orc::DefinitionGenerator {
 };
 
 }  // namespace
+
+bool is_loaded_code(const void* address) {
+  const auto number = reinterpret_cast<uint64_t>(address);
+  return number >= lowest_address && number < highest_address;
+}
 
 struct Loader::Scope {
   Linker& linker = Linker::instance();

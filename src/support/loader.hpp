@@ -13,6 +13,9 @@ void* address_of(Function function) {
   return reinterpret_cast<void*>(+function);
 }
 
+/// Whether an instruction is in some loader's objects. Safe to call in a signal handler.
+bool is_loaded_code(const void* address);
+
 /// Links x86-64 object files into this process. They see each other, and stay for good.
 class Loader {
  public:

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/api/textures.hpp"
 #include "device/cpu/compiler.hpp"
 #include "device/cpu/executor.hpp"
@@ -43,6 +44,19 @@ class CpuDevice final : public Device {
   }
 
   uint32_t texture_mode(uint64_t handle) override { return cpu::texture_mode(handle); }
+  void interrupt() override {
+    sticky_error = cudaErrorLaunchFailure;
+    interrupt_kernels();
+  }
+
+  bool recover() override {
+    try {
+      wait_for_device();
+    } catch (const RuntimeFailure&) {
+      sticky_error = last_error = cudaSuccess;
+    }
+    return true;
+  }
 
   std::string compile(llvm::Module& module, const kernel::Facts& facts,
                       Stage stage) const override {

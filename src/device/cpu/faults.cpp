@@ -5,9 +5,11 @@
 #include <array>
 #include <csignal>
 #include <mutex>
+#include <set>
 
 #include "device/cpu/context.hpp"
 #include "device/device.hpp"
+#include "support/loader.hpp"
 #include "support/per_thread.hpp"
 
 namespace cuvee::cpu {
@@ -39,6 +41,22 @@ void on_signal(int number, siginfo_t* info, void* context) {
   raise(number);
 }
 
+struct KernelThreads {
+  static KernelThreads& instance() {
+    static KernelThreads& threads = *new KernelThreads;
+    return threads;
+  }
+
+  std::mutex mutex;
+  std::set<pthread_t> all;
+};
+
+void on_interrupt(int, siginfo_t*, void* context) {
+  const greg_t next = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+  if (active_guard && is_loaded_code(reinterpret_cast<void*>(next)))
+    abandon({cudaErrorLaunchFailure});
+}
+
 void install_handlers() {
   struct sigaction action{};
   action.sa_sigaction = on_signal;
@@ -50,6 +68,8 @@ void install_handlers() {
 /// The handler needs a stack of its own for when the kernel has used up its.
 struct Stacks {
   Stacks() {
+    const std::scoped_lock lock(KernelThreads::instance().mutex);
+    KernelThreads::instance().all.insert(pthread_self());
     stack_t present{};
     sigaltstack(nullptr, &present);
     if (!(present.ss_flags & SS_DISABLE)) return;
@@ -60,6 +80,8 @@ struct Stacks {
   Stacks(const Stacks&) = delete;
   Stacks& operator=(const Stacks&) = delete;
   ~Stacks() {
+    const std::scoped_lock lock(KernelThreads::instance().mutex);
+    KernelThreads::instance().all.erase(pthread_self());
     const stack_t none = {.ss_flags = SS_DISABLE};
     if (for_signals.size() != 0) sigaltstack(&none, nullptr);
   }
@@ -69,6 +91,17 @@ struct Stacks {
 };
 
 }  // namespace
+
+bool is_running_kernel() { return active_guard != nullptr; }
+
+void interrupt_kernels() {
+  struct sigaction action{};
+  action.sa_sigaction = on_interrupt;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART;
+  sigaction(SIGURG, &action, nullptr);
+  const std::scoped_lock lock(KernelThreads::instance().mutex);
+  for (const pthread_t thread : KernelThreads::instance().all) pthread_kill(thread, SIGURG);
+}
 
 void abandon(Fault fault) {
   active_guard->fault = fault;

@@ -13,6 +13,12 @@ struct Fault {
 /// Runs kernel code on a large stack, and turns a crash in it into a `Fault`. Nothing is unwound.
 Fault run_guarded(llvm::function_ref<void()> body);
 
+/// Whether this thread is in `run_guarded`.
+bool is_running_kernel();
+
+/// Ends `run_guarded` on the threads that are in a kernel's own code just now, and so hold no lock.
+void interrupt_kernels();
+
 /// Ends the `run_guarded` that this thread is in.
 [[noreturn]] void abandon(Fault fault);
 

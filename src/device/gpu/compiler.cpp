@@ -3,7 +3,6 @@
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicInst.h>
-#include <llvm/IR/ReplaceConstant.h>
 
 #include <format>
 
@@ -24,20 +23,12 @@ constexpr int newest_architecture = 121;
 
 void load_address_from_table(llvm::GlobalVariable& variable, llvm::GlobalVariable& table,
                              unsigned index) {
-  llvm::convertUsersOfConstantsToInstructions({&variable});
-  llvm::DenseMap<llvm::Function*, llvm::Value*> addresses;
-  for (llvm::Use& use : llvm::make_early_inc_range(variable.uses())) {
-    auto* user = llvm::dyn_cast<llvm::Instruction>(use.getUser());
-    if (!user) continue;
-    llvm::Value*& address = addresses[user->getFunction()];
-    if (!address) {
-      llvm::IRBuilder<> builder(&*user->getFunction()->getEntryBlock().begin());
-      llvm::Type* global = builder.getPtrTy(kernel::global_space);
-      address = builder.CreateLoad(global, builder.CreateConstGEP1_32(global, &table, index));
-      address = builder.CreateAddrSpaceCast(address, variable.getType());
-    }
-    use.set(address);
-  }
+  replace_in_functions(variable, [&](llvm::IRBuilderBase& builder) {
+    llvm::Type* global = builder.getPtrTy(kernel::global_space);
+    llvm::Value* address =
+        builder.CreateLoad(global, builder.CreateConstGEP1_32(global, &table, index));
+    return builder.CreateAddrSpaceCast(address, variable.getType());
+  });
 }
 
 /// Variables live outside the module. Constant ones get a copy inside, for the constant cache.
