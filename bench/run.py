@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runner import gradients, kernels, latency, launch, libraries, textures
+from runner import cells, gradients, kernels, latency, launch, libraries, textures
 from runner.commands import BenchmarkError, UnavailableError
 from runner.host import Host, find_host
 from runner.tables import print_heading, print_skipped
@@ -19,6 +19,7 @@ TITLES = {
     "arrays": "Arrays",
     "rasters": "Rasters",
     "textures": "Textures",
+    "cells": "Cells of the interpreter",
 }
 
 
@@ -50,6 +51,8 @@ def run_benchmark(name: str, host: Host, workloads: list[str]) -> None:
             libraries.run_rasters(host)
         case "textures":
             textures.run(host)
+        case "cells":
+            cells.run(host)
 
 
 def main() -> int:
