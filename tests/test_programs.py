@@ -1,4 +1,4 @@
-"""Self-checking CUDA programs, which also pass when nvcc builds them for a real GPU."""
+"""Self-checking CUDA programs. Those that use no Cuvee header also pass under nvcc on a GPU."""
 
 from pathlib import Path
 

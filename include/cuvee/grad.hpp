@@ -18,7 +18,8 @@ struct Paired {
 };
 
 /// Pairs an argument with where its derivative is: a pointer with its shadow, a struct with its
-/// twin, or a scalar with its tangent or with a device address for its adjoint.
+/// twin, or a scalar or struct of numbers with its tangent or with a device address for its
+/// adjoint.
 template <class Value, class Twin>
 Paired<Value, Twin> wrt(Value value, Twin twin) {
   return {std::move(value), std::move(twin)};
@@ -75,6 +76,15 @@ class Passed {
     }
   }
 
+  /// A struct whose floating fields are summed over all threads, as scalars are.
+  template <class Value>
+    requires(std::is_class_v<Parameter> && !is_tangent)
+  explicit Passed(const Paired<Value, Parameter*>& given) : value_(convert(given.value)), twin_{} {
+    __builtin_memcpy(twin_.data(), static_cast<const void*>(&given.twin), sizeof(void*));
+    argument_.twin_size = sizeof(void*);
+    argument_.sums_fields = true;
+  }
+
   /// A texture or surface with a shadow for its texels.
   template <class Value, class Real>
     requires(std::is_convertible_v<Parameter, cudaTextureObject_t> && !is_scalar &&
@@ -99,7 +109,7 @@ class Passed {
   }
 
   Parameter value_;
-  std::array<char, sizeof(Twin)> twin_;
+  std::array<char, sizeof(Twin) + sizeof(void*)> twin_;
   GradientArgument argument_;
 };
 

@@ -136,6 +136,8 @@ Value* Accumulation::withdraw(llvm::Instruction& write) {
   const Variable adjoint(builder_, zero);
   const auto emit = [&] {
     Value* address = replay_.value(place.address);
+    if (type->isIntegerTy())
+      return void(builder_.CreateAlignedStore(zero, address, llvm::Align(1)));
     const bool overwrites = llvm::isa<llvm::StoreInst>(write);
     if (overwrites && !order_.is_exclusive(write)) {
       note_atomic(
@@ -156,6 +158,7 @@ Value* Accumulation::withdraw(llvm::Instruction& write) {
           address);
   };
   place.exists ? emit_if(builder_, replay_.value(place.exists), emit) : emit();
+  if (type->isIntegerTy()) return nullptr;
   return builder_.CreateFPCast(adjoint.get(builder_), derivative_type(type));
 }
 

@@ -23,7 +23,7 @@ class Accumulation {
   void deposit(llvm::LoadInst& load, Value* amount);
   /// For a scalar parameter, at the end of the kernel.
   void deposit(const llvm::Argument& scalar, Value* amount);
-  /// For a store, which zeroes the shadow, or an atomic sum, which does not.
+  /// For a store, which zeroes the shadow, or an atomic sum, which does not. Null for bytes.
   Value* withdraw(llvm::Instruction& write);
 
   /// Makes the deposits that wait for the end of an iteration of this loop, or of the kernel.

@@ -67,7 +67,7 @@ llvm::SmallVector<Value*, 4> value_operands(const llvm::Instruction& instruction
 
 Activity::Activity(const Analysis& analysis)
     : analysis_(analysis), varied_objects_(analysis.memory.none()) {
-  for (size_t object = 0; object <= analysis.memory.indirect(); ++object)
+  for (size_t object = 0; object < varied_objects_.size(); ++object)
     varied_objects_[object] = analysis.is_shadowed(object);
   useful_objects_ = varied_objects_;
   for (size_t index = 0; index < analysis.parameter_count; ++index) {
@@ -124,7 +124,8 @@ void Activity::find_useful() {
 }
 
 bool Activity::needs_shadow(const llvm::Instruction& access) const {
-  if (!access.getAccessType()->isFloatingPointTy()) return false;
+  if (!access.getAccessType()->isFloatingPointTy() && !access.hasMetadata(Floats::fragment_tag))
+    return false;
   if (llvm::isa<llvm::LoadInst>(access)) return is_active(&access);
   return analysis_.memory.accessed_by(access).anyCommon(varied_objects_ & useful_objects_);
 }

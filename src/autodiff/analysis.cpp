@@ -54,12 +54,17 @@ llvm::Value* Analysis::load_root_extra(llvm::IRBuilder<>& builder, size_t root, 
 
 bool Analysis::is_shadowed(size_t object) const {
   if (object < roots.size()) return request.roots[object].has_shadow;
+  if (const Object& given = memory.objects()[object]; given.kind == Object::Kind::argument)
+    return request.paired[llvm::cast<llvm::Argument>(given.base)->getArgNo()] == '2';
   return object == memory.indirect() &&
          (request.has_table || request.paired.find('1') != std::string::npos);
 }
 
 bool Analysis::is_global(const llvm::Instruction& access) const {
-  return size_t(memory.accessed_by(access).find_first()) <= memory.indirect();
+  const Objects objects = memory.accessed_by(access);
+  return llvm::any_of(objects.set_bits(), [&](size_t object) {
+    return object <= memory.indirect() || is_shadowed(object);
+  });
 }
 
 bool Analysis::is_local(const llvm::Instruction& access) const {

@@ -18,8 +18,9 @@ struct Analysis {
   llvm::Value* load_root_extra(llvm::IRBuilder<>& builder, size_t root, size_t which,
                                llvm::Type* type) const;
 
-  /// Whether an object has a shadow that the caller gave.
+  /// Whether the caller gave a shadow for an object, or for the floating fields of a parameter.
   bool is_shadowed(size_t object) const;
+  /// Whether what it accesses, or the shadow of that, is common to all blocks.
   bool is_global(const llvm::Instruction& access) const;
   bool is_local(const llvm::Instruction& access) const;
 

@@ -62,7 +62,9 @@ llvm::Function& add_parameters(llvm::Function& old, const Request& request) {
   for (llvm::Argument& argument : old.args()) {
     argument.replaceAllUsesWith(kernel->getArg(argument.getArgNo()));
     kernel->removeParamAttr(argument.getArgNo(), llvm::Attribute::NoAlias);
-    if (argument.hasByValAttr())
+    const bool twin_is_address =
+        request.mode == Mode::backward && request.paired[argument.getArgNo()] == '2';
+    if (argument.hasByValAttr() && !twin_is_address)
       kernel->addParamAttrs(old.arg_size() + argument.getArgNo(),
                             {context, argument.getAttributes()});
   }
@@ -248,7 +250,7 @@ Interface find_interface(llvm::Module& module) {
   for (const llvm::Argument& argument : kernel.args()) {
     const Layout layout = layout_of(
         argument.hasByValAttr() ? argument.getParamByValType() : argument.getType(), module);
-    if (argument.getArgNo() == 0 && argument.hasByValAttr()) interface.first_layout = layout;
+    interface.layouts.push_back(argument.hasByValAttr() ? layout : Layout());
     interface.floating += argument.getType()->isFloatingPointTy() ? '1' : '0';
     interface.takes_floats |= !layout.fields.empty();
   }

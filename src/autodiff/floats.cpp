@@ -36,7 +36,10 @@ Real declared_real(const llvm::Instruction& access) {
 }
 
 bool is_declared_integer(const llvm::Instruction& access) {
-  return !declared_type(access).empty() && declared_real(access) == Real::none;
+  const llvm::MDNode* tag = access.getMetadata(llvm::LLVMContext::MD_tbaa);
+  const bool is_char_field =
+      tag && tag->getOperand(0) != tag->getOperand(1) && size_of_access(access) == 1;
+  return is_char_field || (!declared_type(access).empty() && declared_real(access) == Real::none);
 }
 
 }  // namespace
@@ -167,18 +170,27 @@ Floats::Found Floats::look_at(llvm::Instruction& access) const {
   return found;
 }
 
+void Floats::note_copy(const llvm::LoadInst& load, const llvm::StoreInst& store) {
+  copies_.emplace(memory_.accessed_by(load).find_first(), memory_.accessed_by(store).find_first());
+}
+
 void Floats::infer_from(llvm::StoreInst& store) {
   Value* bits = store.getValueOperand();
   const uint64_t size = bits->getType()->getIntegerBitWidth() / 8;
   for (const Piece& piece : look_at(store).pieces) note_sources(bits, piece.offset, piece.real);
+  // Bytes may be the pieces of anything.
+  if (size == 1 && !is_declared_integer(store)) {
+    for_each_source(bits, 0, 8, [&](Value* source, uint64_t) {
+      if (const auto* load = llvm::dyn_cast<llvm::LoadInst>(source)) note_copy(*load, store);
+    });
+  }
   for (const Real real : all_reals) {
     for (uint64_t offset = 0; offset + size_of(real) <= size; offset += size_of(real)) {
       for_each_source(bits, offset * 8, size_of(real) * 8, [&](Value* source, uint64_t place) {
         if (real_of(source->getType()) == real) note(store, offset, real);
         auto* load = llvm::dyn_cast<llvm::LoadInst>(source);
         if (!load || !is_integer_access(*load)) return;
-        copies_.emplace(memory_.accessed_by(*load).find_first(),
-                        memory_.accessed_by(store).find_first());
+        note_copy(*load, store);
         for (const Piece& piece : look_at(*load).pieces) {
           if (piece.offset * 8 == place && piece.real == real) note(store, offset, real);
         }
@@ -204,7 +216,11 @@ void Floats::expose() {
       continue;
     Found found = look_at(*instruction);
     if (auto* store = llvm::dyn_cast<llvm::StoreInst>(instruction)) {
-      if (!found.pieces.empty()) stores.emplace_back(store, std::move(found));
+      if (!found.pieces.empty()) {
+        stores.emplace_back(store, std::move(found));
+      } else if (found.has_fragment && !is_declared_integer(*store)) {
+        store->setMetadata(fragment_tag, llvm::MDNode::get(kernel_.getContext(), {}));
+      }
     } else if (!found.pieces.empty() ||
                (found.has_fragment && !is_declared_integer(*instruction))) {
       instruction->setMetadata(suspect_tag, llvm::MDNode::get(kernel_.getContext(), {}));
@@ -225,8 +241,8 @@ void Floats::expose() {
         llvm::StoreInst* rest = put(
             builder.CreateTrunc(builder.CreateLShr(bits, done * 8), builder.getIntNTy(size * 8)),
             done);
-        if (!found.has_fragment)
-          rest->setMetadata(remainder_tag, llvm::MDNode::get(store->getContext(), {}));
+        rest->setMetadata(found.has_fragment ? fragment_tag : remainder_tag,
+                          llvm::MDNode::get(store->getContext(), {}));
       }
     };
     for (const Piece& piece : found.pieces) {

@@ -24,6 +24,8 @@ class Floats {
 
   /// On the integer loads that may still hold one, or part of one.
   static constexpr const char* suspect_tag = "cuvee.suspect";
+  /// On the stores that may overwrite part of one.
+  static constexpr const char* fragment_tag = "cuvee.fragment";
   /// On the stores of what is left of a copy once the floating values are taken out.
   static constexpr const char* remainder_tag = "cuvee.remainder";
 
@@ -47,6 +49,7 @@ class Floats {
   Found look_at(llvm::Instruction& access) const;
   void note(llvm::Instruction& access, uint64_t offset, Real real);
   void note_sources(llvm::Value* bits, uint64_t offset, Real real);
+  void note_copy(const llvm::LoadInst& load, const llvm::StoreInst& store);
   void infer_from(llvm::StoreInst& store);
 
   llvm::Function& kernel_;

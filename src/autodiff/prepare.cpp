@@ -1,25 +1,112 @@
 #include "autodiff/prepare.hpp"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include "autodiff/emit.hpp"
 #include "autodiff/formula.hpp"
+#include "autodiff/request.hpp"
 #include "autodiff/rules.hpp"
+#include "kernel/library.hpp"
 #include "kernel/prepare.hpp"
 #include "kernel/textures/operations.hpp"
 
 namespace cuvee::autodiff {
 namespace {
 
+Value* mark(llvm::IRBuilder<>& builder, llvm::StringRef marker, llvm::ArrayRef<Value*> operands) {
+  llvm::Type* type = operands[0]->getType();
+  return call_pure(builder, marker + "." + llvm::Twine(int(real_of(type))), type, operands);
+}
+
 /// <cuvee/grad.hpp> marks users' derivatives by comments in a move, which other uses just run.
 Value* read_marker(llvm::IRBuilder<>& builder, llvm::CallInst& call) {
   const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call.getCalledOperand());
+  if (!assembly) return nullptr;
   for (const llvm::StringRef marker : {stop_marker, link_marker}) {
-    if (!assembly || !assembly->getAsmString().contains(marker)) continue;
-    return call_pure(builder, marker + (call.getType()->isFloatTy() ? ".f32" : ".f64"),
-                     call.getType(), llvm::to_vector_of<Value*>(call.args()));
+    if (assembly->getAsmString().contains(marker))
+      return mark(builder, marker, llvm::to_vector_of<Value*>(call.args()));
   }
-  return nullptr;
+  // NVIDIA's hsin mends the last bit of two results by way of abs, which would flatten it at zero.
+  const bool mends_sine = assembly->getAsmString().contains("spc,0X32B3") && call.arg_size() == 2;
+  return mends_sine ? call.getArgOperand(1) : nullptr;
+}
+
+/// The constant that a sum or difference adds, if any. A sign that varies is left out.
+std::optional<llvm::APFloat> constant_addend(const llvm::Instruction& sum) {
+  using namespace llvm::PatternMatch;
+  const llvm::StringRef rule = rule_name(sum);
+  if (rule != "add" && rule != "sub" && rule != "fma") return std::nullopt;
+  const llvm::APFloat* constant = nullptr;
+  const auto is_constant = [&](unsigned index) {
+    return match(sum.getOperand(index),
+                 m_CombineOr(m_APFloat(constant), m_CopySign(m_APFloat(constant), m_Value())));
+  };
+  if (is_constant(rule == "fma" ? 2 : 1)) return rule == "sub" ? -*constant : *constant;
+  return rule == "add" && is_constant(0) ? std::optional(*constant) : std::nullopt;
+}
+
+/// Adding a constant so large that no fraction is left, and taking it away again, is rounding.
+void stop_at_rounding(llvm::Module& module) {
+  for (llvm::Instruction* sum : collect(module)) {
+    const std::optional<llvm::APFloat> constant = constant_addend(*sum);
+    if (!constant ||
+        ilogb(*constant) + 1 < int(llvm::APFloat::semanticsPrecision(constant->getSemantics())))
+      continue;
+    const bool is_undone = llvm::any_of(sum->users(), [&](const llvm::User* user) {
+      const auto& next = *llvm::cast<llvm::Instruction>(user);
+      const auto back = constant_addend(next);
+      return (back && rule_name(next) != "fma" && back->bitwiseIsEqual(-*constant)) ||
+             (rule_name(next) == "sub" && llvm::is_contained(sum->operands(), next.getOperand(0)) &&
+              llvm::isa<llvm::Constant>(next.getOperand(0)));
+    });
+    if (!is_undone) continue;
+    llvm::IRBuilder<> builder(sum->getNextNode());
+    Value* rounded = mark(builder, stop_marker, sum);
+    sum->replaceUsesWithIf(rounded, [&](const llvm::Use& use) { return use.getUser() != rounded; });
+  }
+}
+
+/// Inline PTX gives shuffles that also say whether their lane was in range, which is seldom asked.
+void drop_unread_predicates(llvm::Module& module) {
+  for (llvm::ExtractValueInst* part : collect<llvm::ExtractValueInst>(module)) {
+    auto* pair = llvm::dyn_cast<llvm::CallInst>(part->getAggregateOperand());
+    const llvm::StringRef name = pair ? callee_name(*pair) : "";
+    if (!name.starts_with("llvm.nvvm.shfl.sync.") || !pair->hasOneUse() ||
+        part->getIndices()[0] != 0)
+      continue;
+    replace_and_erase(part, llvm::IRBuilder<>(pair).CreateIntrinsic(
+                                llvm::Intrinsic::lookupIntrinsicID(name.drop_back()),
+                                llvm::to_vector_of<Value*>(pair->args())));
+    pair->eraseFromParent();
+  }
+}
+
+/// A struct parameter that the kernel changes is each thread's own, like any local variable.
+void copy_written_parameters(llvm::Module& module) {
+  llvm::Function& kernel = kernel::kernel_of(module);
+  bool changed = false;
+  for (llvm::Argument& argument : kernel.args()) {
+    const bool is_written = llvm::any_of(collect<llvm::Instruction>(kernel), [&](auto* write) {
+      if (!write->mayWriteToMemory() || !llvm::isa<llvm::StoreInst, llvm::MemIntrinsic>(write))
+        return false;
+      llvm::SmallVector<const Value*> objects;
+      llvm::getUnderlyingObjects(write->getOperand(llvm::isa<llvm::StoreInst>(write)), objects);
+      return llvm::is_contained(objects, &argument);
+    });
+    if (!argument.hasByValAttr() || !is_written) continue;
+    llvm::IRBuilder<> builder(&kernel.getEntryBlock(), kernel.getEntryBlock().begin());
+    llvm::AllocaInst* copy = builder.CreateAlloca(argument.getParamByValType());
+    const llvm::Align alignment = argument.getParamAlign().valueOrOne();
+    copy->setAlignment(std::max(alignment, copy->getAlign()));
+    argument.replaceAllUsesWith(copy);
+    builder.CreateMemCpy(copy, alignment, &argument, alignment,
+                         *copy->getAllocationSize(module.getDataLayout()));
+    changed = true;
+  }
+  if (changed) kernel::simplify(module);
 }
 
 /// Library functions that give results through pointers become ones that do not.
@@ -84,6 +171,9 @@ void prepare(llvm::Module& module) {
     }
   }
   kernel::prepare(module, true);
+  copy_written_parameters(module);
+  stop_at_rounding(module);
+  drop_unread_predicates(module);
   // No derivative writes to an array, so what it reads there it can read again at any time.
   for (llvm::CallInst* operation : textures::operations_in(module)) {
     if (callee_name(*operation) != textures::write_name) operation->setDoesNotAccessMemory();

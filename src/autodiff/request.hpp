@@ -60,7 +60,7 @@ struct Interface {
   std::string floating;  ///< For each parameter, '1' if it is a floating scalar.
   bool takes_floats = false;  ///< Also inside structs.
   std::array<bool, 3> uses_axis{};
-  Layout first_layout;  ///< Of the first parameter, if that is a struct.
+  std::vector<Layout> layouts;  ///< Of each parameter; empty but for structs.
 };
 
 enum class Mode : uint32_t { backward, tangent };
@@ -79,7 +79,9 @@ struct Request {
   /// Whether pointers found in memory are looked up in a table, rather than paired with a twin.
   uint32_t has_table = 0;
   std::vector<RootUse> roots;
-  std::string paired;  ///< For each parameter, '1' if it was given with `wrt`.
+  /// For each parameter, '1' if it was given with `wrt`, and '2' if it is a struct whose own
+  /// floating fields have derivatives.
+  std::string paired;
   kernel::Facts facts;
   std::array<uint32_t, 3> grid{};  ///< 0 for a size that is not fixed.
 
@@ -87,8 +89,9 @@ struct Request {
 };
 
 /// The generated kernel takes the original's parameters, then one twin for each (a shadow's
-/// address, a struct's twin, a scalar's tangent or the address for its adjoint), then an array of
-/// 64-bit words: these, then three for each root, then one for each extent.
+/// address, a struct's twin, a scalar's tangent or the address for the adjoint of a scalar or of a
+/// struct's fields), then an array of 64-bit words: these, then three for each root, then one for
+/// each extent.
 namespace extra {
 enum : uint8_t {
   grid_x,

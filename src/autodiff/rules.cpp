@@ -135,6 +135,11 @@ unsigned operand_count(const llvm::Instruction& operation) {
 
 bool has_rule(const llvm::Instruction& operation) { return find_rule(operation) != nullptr; }
 
+llvm::StringRef rule_name(const llvm::Instruction& operation) {
+  const auto* rule = find_rule(operation);
+  return rule ? rule->getKey() : "";
+}
+
 bool is_differentiable_in(const llvm::Instruction& operation, unsigned operand) {
   const Rule& rule = find_rule(operation)->second;
   return operand < rule.size() && !rule[operand].empty();

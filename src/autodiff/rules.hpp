@@ -12,6 +12,9 @@ inline constexpr llvm::StringLiteral link_marker = "cuvee.link";
 /// Whether there is a rule for an arithmetic operation or call.
 bool has_rule(const llvm::Instruction& operation);
 
+/// That rule's name, such as "add" for every spelling of a sum; empty if there is none.
+llvm::StringRef rule_name(const llvm::Instruction& operation);
+
 /// Whether an operand can change the result at all, by that rule.
 bool is_differentiable_in(const llvm::Instruction& operation, unsigned operand);
 

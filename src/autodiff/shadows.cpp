@@ -109,7 +109,7 @@ Shadows::Shadows(Analysis& analysis, const Activity& activity, Plan& plan)
 bool Shadows::has_twin(size_t object) const {
   const Object& memory = analysis_.memory.objects()[object];
   if (memory.kind == Object::Kind::argument)
-    return analysis_.request.paired[llvm::cast<llvm::Argument>(memory.base)->getArgNo()] == '1';
+    return analysis_.request.paired[llvm::cast<llvm::Argument>(memory.base)->getArgNo()] != '0';
   if (memory.is_global()) return analysis_.is_shadowed(object);
   return memory.kind != Object::Kind::constant &&
          (activity_.has_shadow(object) || holding_pointers_[object]);

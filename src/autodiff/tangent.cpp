@@ -95,8 +95,12 @@ class Tangents {
       copy->dropUnknownNonDebugMetadata();
       const bool stores = llvm::isa<llvm::StoreInst>(original);
       copy->setOperand(stores ? 1 : 0, place.address);
-      if (!loads)
-        copy->setOperand(stores ? 0 : 1, builder_.CreateFPCast(of(written_value(original)), type));
+      if (!loads) {
+        copy->setOperand(stores ? 0 : 1,
+                         type->isIntegerTy()
+                             ? llvm::Constant::getNullValue(type)
+                             : builder_.CreateFPCast(of(written_value(original)), type));
+      }
       builder_.Insert(copy);
       if (loads) loaded.set(builder_, copy);
     };

@@ -17,6 +17,7 @@ constexpr const char* usage = R"(usage: cuvee [COMMAND]
   repl [FLAGS] [FILE...]                run cells as they are typed or piped; the default
   run [FLAGS] FILE... [-- ARGS]         compile .cu, .cpp and .c files, and run main
   show ptx|asm|ir [FLAGS] FILE KERNEL   print what the compiler makes of a kernel
+  show gradient [FLAGS] FILE KERNEL     explain what its gradient recomputes, saves and adds atomically
   jupyter install [FLAGS]               register the Jupyter kernel
   info                                  list the devices, toolkit and cache in use
 

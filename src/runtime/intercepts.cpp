@@ -100,7 +100,7 @@ cudaError_t note_launch(const void* function, dim3 grid, dim3 block, cudaError_t
   Runtime& runtime = Runtime::current();
   const Kernel* kernel = runtime.on_launch ? runtime.find_kernel(function) : nullptr;
   if (kernel) runtime.on_launch(*kernel, grid, block, status);
-  return status;
+  return runtime.gradients.done(status);
 }
 
 /// What stands between <<< and >>>, on its way to the kernel's stub.
@@ -190,13 +190,13 @@ cudaError_t copy(void* target, const void* source, size_t size, cudaMemcpyKind k
                  std::optional<cudaStream_t> stream = {}) {
   gradients().tell(
       [&](Tape& tape) { tape.copied(target, source, size, stream.value_or(nullptr)); });
-  return copy_unrecorded(target, source, size, kind, stream);
+  return gradients().done(copy_unrecorded(target, source, size, kind, stream));
 }
 
 cudaError_t fill(void* target, int value, size_t size, std::optional<cudaStream_t> stream = {}) {
   gradients().tell([&](Tape& tape) { tape.filled(target, value, size, stream.value_or(nullptr)); });
-  return stream ? CUVEE_DEVICES(cudaMemsetAsync)(target, value, size, *stream)
-                : CUVEE_DEVICES(cudaMemset)(target, value, size);
+  return gradients().done(stream ? CUVEE_DEVICES(cudaMemsetAsync)(target, value, size, *stream)
+                                 : CUVEE_DEVICES(cudaMemset)(target, value, size));
 }
 
 void tell_of(const ArrayCopy& copy) {
@@ -229,10 +229,10 @@ void tell_of(cudaArray_t freed) {
   gradients().tell([&](Tape& tape) { tape.freed_array(freed); });
 }
 
-#define CUVEE_TELL(name)                      \
-  CUVEE_DEFINE(name, [](auto... arguments) {  \
-    tell_of(arguments...);                    \
-    return CUVEE_DEVICES(name)(arguments...); \
+#define CUVEE_TELL(name)                                        \
+  CUVEE_DEFINE(name, [](auto... arguments) {                    \
+    tell_of(arguments...);                                      \
+    return gradients().done(CUVEE_DEVICES(name)(arguments...)); \
   })
 
 void add_copies(Functions& functions) {
@@ -304,7 +304,9 @@ void add_variables(Functions& functions) {
 }
 
 cudaError_t note_allocation(cudaError_t status, void* const* start, size_t size) {
-  if (status == cudaSuccess) context().allocations.add(*start, size);
+  if (status != cudaSuccess || !*start) return status;
+  context().allocations.add(*start, size);
+  gradients().tell([&](Tape& tape) { tape.allocated({static_cast<char*>(*start), size}); });
   return status;
 }
 

@@ -5,6 +5,7 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
@@ -103,6 +104,16 @@ void verify(const llvm::Module& module) {
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(module, &stream)) fail("internal error: malformed IR: {}", problems);
+}
+
+bool is_only_read(const llvm::Value& pointer) {
+  return llvm::all_of(pointer.uses(), [](const llvm::Use& use) {
+    const llvm::User* user = use.getUser();
+    if (llvm::isa<llvm::GetElementPtrInst, llvm::AddrSpaceCastInst>(user))
+      return is_only_read(*user);
+    return llvm::isa<llvm::LoadInst>(user) ||
+           (llvm::isa<llvm::MemTransferInst>(user) && use.getOperandNo() == 1);
+  });
 }
 
 const llvm::DILocation* users_location(const llvm::DebugLoc& inlined) {

@@ -98,4 +98,7 @@ inline void replace_and_erase(llvm::Instruction* old, llvm::Value* replacement) 
   old->eraseFromParent();
 }
 
+/// Whether a pointer is plainly used for nothing but reading.
+bool is_only_read(const llvm::Value& pointer);
+
 }  // namespace cuvee

@@ -144,6 +144,74 @@ TEST(a_kernel_with_no_derivative_under_a_tape) {
                      {at(bits_line)});
 }
 
+constexpr int bytes_line = __LINE__ + 1;
+__global__ void copy_bytes(char* to, const char* from) { to[threadIdx.x] = from[threadIdx.x]; }
+
+TEST(floats_copied_as_bytes_under_a_tape) {
+  const Buffer<float> x(n, 2), y(n);
+  cuvee::Tape tape;
+  tape.record([&] {
+    copy_bytes<<<1, n * sizeof(float)>>>(reinterpret_cast<char*>(y.data()),
+                                         reinterpret_cast<char*>(x.data()));
+    square<<<1, n>>>(y);
+  });
+  check_refused([&] { tape.backward(y.data()); }, {at(bytes_line), "pieces"});
+}
+
+__global__ void scaled_square(float* y, const float* x, float scale) { *y = scale * *x * *x; }
+
+TEST(the_host_writing_managed_memory_under_a_tape) {
+  float *x = nullptr, *y = nullptr;
+  CHECK_OK(cudaMallocManaged(&x, sizeof *x));
+  CHECK_OK(cudaMallocManaged(&y, sizeof *y));
+  const auto step = [&](float* to, float* from) {
+    scaled_square<<<1, 1>>>(to, from, 2);
+    CHECK_OK(cudaDeviceSynchronize());
+  };
+  cuvee::Tape tape;
+  const auto between = [&] {
+    step(x, x);
+    *y = *x + 1;
+    step(y, y);
+  };
+  check_refused([&] { tape.record(between); }, {"managed"});
+  tape.record([&] { step(y, x); });
+  *x = 5;
+  check_refused([&] { tape.backward(y); }, {"managed"});
+
+  // Writing before the first step, and reading at any time, are harmless.
+  cuvee::Tape allowed;
+  allowed.record([&] {
+    *x = 3;
+    step(y, x);
+    CHECK_EQ(*y, 18);
+    step(y, y);
+  });
+  *y = 0;
+  allowed.backward(y);
+  float slope = 0;
+  CHECK_OK(cudaMemcpy(&slope, allowed.grad(x), sizeof slope, cudaMemcpyDefault));
+  CHECK_EQ(slope, 32 * 27);
+  CHECK_OK(cudaFree(x));
+  CHECK_OK(cudaFree(y));
+}
+
+struct Scaled {
+  float* values;
+  float scale;
+};
+
+__global__ void scale_by(Scaled in, float2 more) { *in.values *= in.scale * more.x; }
+
+TEST(twins_that_could_lose_the_derivative_of_a_field) {
+  const Buffer<float> x(1, 2), d_x(1, 1);
+  const float2 more = {2, 3};
+  const auto paired = wrt(Scaled{x, 3}, Scaled{d_x, 1});
+  check_refused([&] { cuvee::tangent(scale_by, {1, 1}, paired, more); }, {"parameter 1"});
+  check_refused([&] { cuvee::backward(scale_by, {1, 1}, paired, wrt(more, more)); },
+                {"parameter 2", "device address"});
+}
+
 TEST(an_exception_ends_the_recording) {
   const Buffer<float> x(n, 3);
   cuvee::Tape abandoned, tape;

@@ -260,3 +260,122 @@ TEST(own_rules_leave_values_alone_and_check_gradient_sees_a_wrong_one) {
   CHECK(std::abs(found.backward / found.tangent - 1) < 1e-3);
   CHECK(std::abs(found.finite_difference / found.tangent - 3) < 0.1);
 }
+
+__global__ void rounded_by_constants(float* out, const float* in) {
+  const float x = in[threadIdx.x], y = 1.3f * x;
+  out[threadIdx.x] =
+      x * (((y + 12582912.f) - 12582912.f) + __fsub_rn(__fmaf_rn(x, 1.3f, 12582912.f), 12582912.f) +
+           float((y + 6755399441055744.) - 6755399441055744.) +
+           ((y + copysignf(8388608.f, y)) - copysignf(8388608.f, y))) +
+      ((x + 1024.f) - 1024.f);
+}
+
+TEST(rounding_by_a_large_constant_has_no_slope) {
+  check_slope<float>(rounded_by_constants, [](float x) { return 4 * std::rint(1.3f * x) + 1; });
+}
+
+template <typename T, typename Function>
+__global__ void apply(T* out, const T* in, Function function) {
+  out[threadIdx.x] = function(in[threadIdx.x]);
+}
+
+/// For functions whose slopes are not exact in a narrow type. Zero is among the points.
+template <typename Real, typename T, typename Function>
+static void check_narrow_function(Function function, double (*exact)(double), double first) {
+  const int count = n * int(sizeof(T) / sizeof(Real));
+  const auto at = [&](int i) { return first + i % 24 / 8.; };
+  const Buffer<Real> out(count), in(tabulate<Real>(count, at));
+  const Buffer<Real> d_out(count, Real(1.f)), d_in(count);
+  const auto as_elements = [](Real* values) { return reinterpret_cast<T*>(values); };
+  cuvee::backward(apply<T, Function>, {1, n}, wrt(as_elements(out), as_elements(d_out)),
+                  wrt(as_elements(in), as_elements(d_in)), function);
+  const std::vector<Real> slopes = d_in.read();
+  for (int i = 0; i < count; ++i) {
+    const double slope = (exact(at(i) + 1e-6) - exact(at(i) - 1e-6)) / 2e-6;
+    CHECK(std::abs(float(slopes[i]) - slope) < 0.01 * (1 + std::abs(slope)));
+  }
+}
+
+#define CHECK_NARROW(name, first)                                                                  \
+  check::context = #name;                                                                          \
+  check_narrow_function<__half, __half>([] __device__(__half x) { return h##name(x); }, std::name, \
+                                        first);                                                    \
+  check_narrow_function<__half, __half2>([] __device__(__half2 x) { return h2##name(x); },         \
+                                         std::name, first);                                        \
+  check_narrow_function<__nv_bfloat16, __nv_bfloat16>(                                             \
+      [] __device__(__nv_bfloat16 x) { return h##name(x); }, std::name, first)
+
+TEST(the_narrow_maths_library) {
+  CHECK_NARROW(sin, -1);
+  CHECK_NARROW(cos, -1);
+  CHECK_NARROW(exp, -1);
+  CHECK_NARROW(exp2, -1);
+  CHECK_NARROW(tanh, -1);
+  CHECK_NARROW(log, 0.5);
+  CHECK_NARROW(log10, 0.5);
+  CHECK_NARROW(sqrt, 0.5);
+}
+
+template <typename T>
+__global__ void square_of_neighbour(T* out, const T* in) {
+  const unsigned lanes = threadIdx.x < 32 ? ~0U : (1U << (n - 32)) - 1;
+  const T other = __shfl_xor_sync(lanes, in[threadIdx.x], 1);
+  out[threadIdx.x] = __shfl_xor_sync(lanes, other * other, 1);
+}
+
+TEST(shuffles_of_narrow_types) {
+  const auto slope = [](float x) { return 2 * x; };
+  check_slope<__half>(square_of_neighbour<__half>, slope);
+  check_slope<__half>(square_of_neighbour<__half2>, slope);
+  check_slope<__nv_bfloat16>(square_of_neighbour<__nv_bfloat16>, slope);
+}
+
+struct Curve {
+  int terms;
+  float weights[3];
+  double scale;
+};
+
+__global__ void evaluate_curve(float* out, Curve curve) {
+  out[global_index()] = curve.scale * curve.weights[global_index() % curve.terms];
+}
+
+TEST(floating_fields_of_a_struct_by_value) {
+  const Curve curve = {3, {2, 3, 4}, 5};
+  const Buffer<float> out(2 * n), shadow(2 * n);
+  const auto output = wrt(out.data(), shadow.data());
+  cuvee::tangent(evaluate_curve, {2, n}, output, wrt(curve, Curve{0, {1, 0, 4}, 7}));
+  CHECK_EACH(shadow, (Floats{19, 21, 48}[i % 3]));
+
+  const Buffer<float> ones(2 * n, 1);
+  const Buffer<Curve> d_curve(1, Curve{9});
+  const auto input = wrt(curve, d_curve.data());
+  cuvee::backward(evaluate_curve, {2, n}, wrt(out.data(), ones.data()), input);
+  const Curve found = d_curve.read()[0];
+  CHECK_EACH(Floats(found.weights, found.weights + 3), i < 2 ? 5 * 27 : 5 * 26);
+  CHECK_EQ(found.scale, 27 * 2 + 27 * 3 + 26 * 4);
+  CHECK_EQ(found.terms, 9);
+  CHECK(cuvee::check_gradient(evaluate_curve, {2, n}, output, input).error < 1e-3);
+}
+
+__global__ void change_parameter(float* out, const float* in, Curve curve) {
+  const float x = in[threadIdx.x];
+  curve.weights[threadIdx.x % 3] = x * x;
+  out[threadIdx.x] = curve.weights[threadIdx.x % curve.terms];
+}
+
+TEST(a_struct_parameter_as_room_to_work_in) {
+  check_slope<float>(change_parameter, [](float x) { return 2 * x; }, Curve{3});
+}
+
+__global__ void clear_by_bytes(float* values, int bytes) {
+  for (int at = threadIdx.x; at < bytes; at += n) reinterpret_cast<char*>(values)[at] = 0;
+}
+
+TEST(bytes_that_overwrite_floats) {
+  const Buffer<float> values(n, 2), d_values(n, 1.1f), t_values(n, 1.1f);
+  cuvee::backward(clear_by_bytes, {1, n}, wrt(values.data(), d_values.data()), 60);
+  CHECK_EACH(d_values, i < 15 ? 0 : 1.1f);
+  cuvee::tangent(clear_by_bytes, {1, n}, wrt(values.data(), t_values.data()), 60);
+  CHECK_EACH(t_values, i < 15 ? 0 : 1.1f);
+}

@@ -31,6 +31,7 @@ struct GradientArgument {
   std::size_t twin_size = 0;
   unsigned real_size = 0;       ///< Of the elements, if they are floats or doubles.
   const void* probe = nullptr;  ///< If they are structs, a kernel that takes one.
+  bool sums_fields = false;     ///< The twin is the address for the adjoint of a struct.
 };
 
 // Each returns null, or the text of an error.

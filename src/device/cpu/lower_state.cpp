@@ -107,15 +107,6 @@ class Geometry {
   std::array<Value*, 3> size_{};
 };
 
-bool is_only_read(const Value& pointer) {
-  return llvm::all_of(pointer.uses(), [](const llvm::Use& use) {
-    const llvm::User* user = use.getUser();
-    if (llvm::isa<llvm::GetElementPtrInst>(user)) return is_only_read(*user);
-    return llvm::isa<llvm::LoadInst>(user) ||
-           (llvm::isa<llvm::MemTransferInst>(user) && use.getOperandNo() == 1);
-  });
-}
-
 /// The callee's view of a struct passed by value at `address`.
 Value* own_copy(llvm::IRBuilder<>& builder, const llvm::Argument& argument, Value* address,
                 bool source_may_change) {

@@ -14,15 +14,6 @@ namespace {
 
 constexpr const char* mode_attribute = "cuvee.mode";
 
-/// Whether a struct that was passed by value keeps the contents that it came with.
-bool is_only_read(const llvm::Value* address) {
-  return llvm::all_of(address->users(), [](const llvm::User* user) {
-    return llvm::isa<llvm::LoadInst>(user) ||
-           (llvm::isa<llvm::GetElementPtrInst, llvm::AddrSpaceCastInst>(user) &&
-            is_only_read(user));
-  });
-}
-
 /// A description does not change while a kernel runs, whatever that stores.
 void mark_description_constant(llvm::Function& function) {
   for (llvm::LoadInst* load : collect<llvm::LoadInst>(function)) {
@@ -83,7 +74,7 @@ std::optional<kernel::HandlePlace> place_of_handle(llvm::Value* handle) {
   auto* argument = llvm::dyn_cast<llvm::Argument>(handle);
   if (!argument || argument->getParent() != &kernel::kernel_of(*argument->getParent()->getParent()))
     return std::nullopt;
-  if (load && (!argument->hasByValAttr() || !is_only_read(argument))) return std::nullopt;
+  if (load && (!argument->hasByValAttr() || !is_only_read(*argument))) return std::nullopt;
   return kernel::HandlePlace{argument->getArgNo(), size_t(offset)};
 }
 

@@ -43,7 +43,7 @@ struct Cell {
 };
 
 struct Quantity {
-  char* start = nullptr;  // Null for a scalar.
+  char* start = nullptr;  // Null for a parameter.
   size_t parameter = 0;
   std::string original;
   std::vector<Cell> cells;
@@ -64,9 +64,13 @@ class Check {
     for (const auto& [root, shadow] : llvm::zip(interface.roots, pairing_.shadows))
       add_root(root, shadow);
     for (const auto& [index, twin] : llvm::enumerate(pairing_.twins)) {
-      if (twin.empty() || interface.floating[index] != '1') continue;
-      Quantity& scalar = add({.parameter = index, .original = launch_.arguments[index]});
-      add_cell(scalar, 0, scalar.original.size() == sizeof(float) ? Real::single : Real::dual);
+      const bool by_fields = pairing_.by_fields.contains(index);
+      if (twin.empty() || (interface.floating[index] != '1' && !by_fields)) continue;
+      Quantity& given = add({.parameter = index, .original = launch_.arguments[index]});
+      if (!by_fields)
+        add_cell(given, 0, given.original.size() == sizeof(float) ? Real::single : Real::dual);
+      for (const auto& [offset, real] : interface.layouts[index].fields)
+        add_cell(given, offset, real);
     }
   }
 

@@ -47,13 +47,43 @@ Real real_of_size(size_t size) { return size == sizeof(float) ? Real::single : R
 
 Layout layout_of(const detail::GradientArgument& argument) {
   if (argument.real_size != 0) return {argument.real_size, {{0, real_of_size(argument.real_size)}}};
-  return argument.probe ? kernel_at(argument.probe).derivatives().interface().first_layout
-                        : Layout();
+  return argument.probe ? kernel_at(argument.probe).derivatives().interface().layouts[0] : Layout();
+}
+
+/// A twin pairs the pointers in a struct. In one that has none, it has the fields' tangents.
+void pair_fields(const Launch& launch, Pairing& pairing, size_t parameter, autodiff::Mode mode) {
+  const autodiff::Interface& interface = launch.kernel->derivatives().interface();
+  const std::vector<Layout::Field>& fields = interface.layouts[parameter].fields;
+  const std::string& twin = pairing.twins[parameter];
+  if (twin.empty() || fields.empty()) return;
+  const bool has_pointers =
+      llvm::any_of(interface.roots,
+                   [&](const autodiff::Root& root) {
+                     return root.variable.empty() && root.parameter == parameter;
+                   }) ||
+      llvm::any_of(launch.kernel->derivatives().signature().handles,
+                   [&](const kernel::HandlePlace& place) { return place.parameter == parameter; });
+  if (mode == autodiff::Mode::backward) {
+    if (has_pointers) return;
+    fail("parameter {} is a struct of numbers, so backward takes a device address for its adjoint",
+         parameter + 1);
+  }
+  if (!has_pointers) return void(pairing.by_fields.insert(parameter));
+  for (const auto& [offset, real] : fields) {
+    const std::string given = twin.substr(offset, size_of(real));
+    if (given == std::string(given.size(), 0) ||
+        given == launch.arguments[parameter].substr(offset, given.size()))
+      continue;
+    fail(
+        "the twin of parameter {} pairs its pointers, and cannot give tangents for its floating "
+        "fields too; pass those in a parameter of their own",
+        parameter + 1);
+  }
 }
 
 std::pair<Launch, Pairing> read_call(const void* function, const LaunchShape& shape,
                                      const detail::GradientArgument* arguments, Texels& texels,
-                                     TextureValue value) {
+                                     TextureValue value, autodiff::Mode mode) {
   Kernel& kernel = kernel_at(function);
   const llvm::ArrayRef given(arguments, kernel.derivatives().signature().parameters.size());
   std::vector<void*> values;
@@ -65,10 +95,16 @@ std::pair<Launch, Pairing> read_call(const void* function, const LaunchShape& sh
                       : "");
   }
   Launch launch(kernel, shape.grid, shape.block, values.data(), shape.shared_bytes, shape.stream);
+  for (const auto& [index, argument] : llvm::enumerate(given)) {
+    argument.sums_fields ? void(pairing.by_fields.insert(index))
+                         : pair_fields(launch, pairing, index, mode);
+  }
   texels.expose(launch, pairing.twins, value);
   for (const autodiff::Root& root : launch.kernel->derivatives().interface().roots) {
     Pairing::Shadow& shadow = pairing.shadows.emplace_back();
-    if (!root.variable.empty() || pairing.twins[root.parameter].empty()) continue;
+    if (!root.variable.empty() || pairing.twins[root.parameter].empty() ||
+        pairing.by_fields.contains(root.parameter))
+      continue;
     // A twin made by copying has the same pointers wherever it is to have no shadow.
     char* address = read_as<char*>(pairing.twins[root.parameter], root.offset);
     if (address != launch.address_of(root, context()))
@@ -98,20 +134,21 @@ void add_gradient_functions(llvm::StringMap<void*>& functions) {
                                        bool is_tangent) {
     Texels texels(context());
     const auto value = context().device.is_gpu() ? TextureValue::hardware : TextureValue::sampler;
-    const auto [launch, pairing] = read_call(function, *shape, arguments, texels, value);
     const autodiff::Mode mode = is_tangent ? autodiff::Mode::tangent : autodiff::Mode::backward;
+    const auto [launch, pairing] = read_call(function, *shape, arguments, texels, value, mode);
     tell_tapes(launch, pairing, mode);
     gradients().launcher.run(launch, pairing, mode);
     if (is_tangent) texels.write_back();
+    gradients().done(cudaSuccess);
   });
-  CUVEE_DEFINE(cuvee_check_gradient,
-               [](auto* function, auto* shape, auto* arguments, GradientCheck* result) {
-                 // Finite differences of a rounded filter would be noise.
-                 Texels texels(context());
-                 const auto [launch, pairing] =
-                     read_call(function, *shape, arguments, texels, TextureValue::ideal);
-                 *result = check_gradient(context(), gradients().launcher, launch, pairing);
-               });
+  CUVEE_DEFINE(cuvee_check_gradient, [](auto* function, auto* shape, auto* arguments,
+                                        GradientCheck* result) {
+    // Finite differences of a rounded filter would be noise.
+    Texels texels(context());
+    const auto [launch, pairing] = read_call(function, *shape, arguments, texels,
+                                             TextureValue::ideal, autodiff::Mode::backward);
+    *result = check_gradient(context(), gradients().launcher, launch, pairing);
+  });
   CUVEE_DEFINE(cuvee_tape_create,
                [](size_t budget, void** tape) { *tape = &gradients().add_tape(budget); });
   CUVEE_DEFINE(cuvee_tape_destroy, [](void* tape) { gradients().remove_tape(tape_at(tape)); });

@@ -23,6 +23,12 @@ class Gradients {
     if (tape_count_.load(std::memory_order_relaxed) != 0) tell_all(event);
   }
 
+  /// Tells them that it has been done, and passes on its result.
+  cudaError_t done(cudaError_t status) {
+    tell([](Tape& tape) { tape.issued(); });
+    return status;
+  }
+
   /// Wraps a function that changes device memory unseen, so that a tape can tell that it was
   /// called. Other functions come back as they are.
   void* watch(const std::string& name, void* function);

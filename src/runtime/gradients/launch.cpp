@@ -134,7 +134,8 @@ class Launcher::Run {
     request.grid = {launch_.grid.x, launch_.grid.y, launch_.grid.z};
     if (!request.facts.knows_block() || volume(launch_.grid) == 0)
       fail("this is not a valid launch shape");
-    for (const std::string& twin : pairing_.twins) request.paired += twin.empty() ? '0' : '1';
+    for (const auto& [index, twin] : llvm::enumerate(pairing_.twins))
+      request.paired += twin.empty() ? '0' : pairing_.by_fields.contains(index) ? '2' : '1';
     const llvm::IntEqClasses overlaps = find_overlaps();
     const bool has_workers = !device_.is_gpu() && mode == Mode::backward && workers() > 1;
     uint64_t room = most_bytes_of_copies;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "runtime/gradients/buffer.hpp"
 #include "runtime/gradients/derivatives.hpp"
 
@@ -31,6 +33,9 @@ struct Pairing {
 
   std::vector<std::string> twins;  ///< For each parameter; empty for a constant.
   std::vector<Shadow> shadows;     ///< For each root.
+  /// Struct parameters whose floating fields are like scalars: the twin has their tangents, or is
+  /// the address for their adjoints.
+  std::set<size_t> by_fields;
   /// For pointers that the kernel finds in memory; see `autodiff::extra::table_rows`.
   const void* table = nullptr;
   size_t table_rows = 0;

@@ -164,6 +164,9 @@ void Tape::backward(const void* loss, Real real) {
   Block* result = block_at(loss);
   if (!result) fail("the loss is not in device memory that the recording used");
   CUVEE_CALL(context_.device, cudaDeviceSynchronize);
+  for (auto& [start, block] : blocks_) {
+    if (history_->is_needed(&block)) host_writes_.check(block.extent);
+  }
   result->real = join(result->real, real);
   find_reals();
   for (auto& [start, block] : blocks_) {

@@ -26,6 +26,8 @@ void Tape::clear() {
   texels_ = std::make_unique<Texels>(context_, this);
   failure_.clear();
   written_since_ = false;
+  host_writes_.clear();
+  being_written_.clear();
   stream_.reset();
   state_ = State::empty;
   // As the program would, since another tape may still need them.
@@ -67,6 +69,32 @@ Block* Tape::block_at(const void* address) {
   return &blocks_.try_emplace(extent.start, Block{extent, number}).first->second;
 }
 
+void Tape::check_managed_memory(const Step& step) {
+  // Until the first step, the host may still be setting up.
+  if (steps_.empty()) {
+    for (const Extent& extent : context_.allocations.all()) host_writes_.accept(extent);
+  }
+  std::set<Block*> used = step.writes;
+  if (is_recording()) {
+    used.insert(step.roots.begin(), step.roots.end());
+    used.insert(step.needs.begin(), step.needs.end());
+  }
+  for (Block* block : used) {
+    if (!block) continue;
+    if (is_recording() || history_->is_needed(block)) host_writes_.check(block->extent);
+    if (step.writes.contains(block) && host_writes_.watches(block->extent))
+      being_written_.push_back(block->extent);
+  }
+}
+
+void Tape::issued() {
+  for (const Extent& extent : std::exchange(being_written_, {})) host_writes_.accept(extent);
+}
+
+void Tape::allocated(const Extent& extent) {
+  if (is_recording() && !steps_.empty()) host_writes_.accept(extent);
+}
+
 void Tape::add(Step step, cudaStream_t stream) {
   if (!failure_.empty()) return;
   if (state_ == State::reversed) {
@@ -80,6 +108,7 @@ void Tape::add(Step step, cudaStream_t stream) {
   stream_ = stream;
   if (is_capturing(context_.device, stream))
     fail("a tape cannot follow a stream that is being captured into a graph");
+  check_managed_memory(step);
   if (is_recording()) {
     history_->add(steps_.size(), step, stream);
     steps_.push_back(std::move(step));

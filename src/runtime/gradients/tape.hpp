@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/gradients/history.hpp"
+#include "runtime/gradients/host_writes.hpp"
 #include "runtime/gradients/texels.hpp"
 
 namespace cuvee::runtime {
@@ -28,6 +29,9 @@ class Tape {
   void copied(const ArrayCopy& copy);
   void freed_array(cudaArray_const_t array) { texels_->forget(array); }
   void filled(void* target, int value, size_t size, cudaStream_t stream);
+  /// And these just after.
+  void issued();
+  void allocated(const Extent& extent);
   /// Returns whether the tape still needs the memory, and will free it itself.
   bool freed(void* start);
   /// Of a function whose work on device memory cannot be seen.
@@ -48,6 +52,7 @@ class Tape {
   /// Null for memory that is not the device's.
   Block* block_at(const void* address);
   void add(Step step, cudaStream_t stream);
+  void check_managed_memory(const Step& step);
   void find_reals();
   char* shadow_at(Block& block, const void* address);
 
@@ -62,6 +67,8 @@ class Tape {
   std::unique_ptr<History> history_;
   Images at_end_;  // Of what has been overwritten since the recording ended.
   bool written_since_ = false;
+  HostWrites host_writes_{context_.device};
+  std::vector<Extent> being_written_;  // Managed memory, by the step that is being issued.
   std::vector<void*> freed_;
   std::optional<cudaStream_t> stream_;
 };
