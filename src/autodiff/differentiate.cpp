@@ -11,6 +11,7 @@
 #include "autodiff/backward.hpp"
 #include "autodiff/floats.hpp"
 #include "autodiff/rules.hpp"
+#include "autodiff/separation.hpp"
 #include "autodiff/shuffles.hpp"
 #include "autodiff/tangent.hpp"
 #include "kernel/canonical.hpp"
@@ -224,6 +225,7 @@ void make_backward(Analysis& analysis, const Activity& activity, Derivative& res
     report.summarise(
         "It reads back what it writes, so that memory is copied first and put back afterwards.");
   result.report = report.text();
+  separate_accesses(gradient, analysis);
   map_blocks(gradient, analysis, !plan.extents.empty());
   finish(*result.module);
   if (!plan.needs_measuring()) return;
@@ -310,6 +312,7 @@ Derivative differentiate(llvm::Module& module, const Request& request) {
     return result;
   }
   add_tangents(analysis, activity, Shadows(analysis, activity, result.plan));
+  separate_accesses(kernel, analysis);
   map_blocks(kernel, analysis, false);
   finish(module);
   result.module = llvm::CloneModule(module);

@@ -6,7 +6,6 @@
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"
 #include "kernel/ptx/reader.hpp"
-#include "kernel/unrolling.hpp"
 #include "support/ir.hpp"
 #include "support/trace.hpp"
 
@@ -55,11 +54,11 @@ void inline_calls(llvm::Module& module, bool honour_noinline) {
   run_passes(module, "always-inline,globaldce");
 }
 
-void simplify(llvm::Module& module) {
+void simplify(llvm::Module& module, Unrolling unrolling) {
   run_passes(module,
              "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
              "simplifycfg,loop-mssa(loop-instsimplify,licm,loop-rotate,licm))");
-  plan_unrolling(module, false);
+  plan_unrolling(module, unrolling);
   run_passes(module,
              "function(loop(narrow-indvars,loop-deletion,loop-unroll-full),sroa,memcpyopt,gvn,sccp,"
              "correlated-propagation,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg),"

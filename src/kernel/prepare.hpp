@@ -1,6 +1,6 @@
 #pragma once
 
-#include <llvm/IR/Module.h>
+#include "kernel/unrolling.hpp"
 
 namespace cuvee::kernel {
 
@@ -13,6 +13,6 @@ void prepare(llvm::Module& module, bool portable);
 void inline_calls(llvm::Module& module, bool honour_noinline);
 
 /// Scalar clean-up that is good for any device. Loops of a small, known length are unrolled.
-void simplify(llvm::Module& module);
+void simplify(llvm::Module& module, Unrolling unrolling = Unrolling::for_arrays);
 
 }  // namespace cuvee::kernel

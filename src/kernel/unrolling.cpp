@@ -5,6 +5,7 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Transforms/Utils/LoopUtils.h>
 
 #include "support/ir.hpp"
@@ -15,7 +16,11 @@ namespace {
 // In instructions, once unrolled.
 constexpr size_t whole_for_arrays = 2500;
 constexpr size_t whole_on_gpu = 800;
+constexpr size_t whole_on_cpu = 160;
+constexpr size_t whole_for_edges = 500;
 constexpr size_t partial_on_gpu = 640;
+
+constexpr size_t most_trips_with_barriers = 16;
 
 bool indexes_local_array(const llvm::Loop& loop) {
   return llvm::any_of(loop.blocks(), [&](const llvm::BasicBlock* block) {
@@ -24,6 +29,28 @@ bool indexes_local_array(const llvm::Loop& loop) {
       return address && !loop.isLoopInvariant(address) &&
              llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(address));
     });
+  });
+}
+
+/// As the loop over a stencil's neighbours does. Once it is unrolled, a CPU can test them at once.
+bool tests_edges(const llvm::Loop& loop) {
+  return loop.getNumBlocks() > 1 ||
+         llvm::any_of(*loop.getHeader(), [](const llvm::Instruction& instruction) {
+           return instruction.getType()->isIntegerTy(32) &&
+                  (llvm::isa<llvm::MinMaxIntrinsic, llvm::SelectInst>(instruction) ||
+                   instruction.isIntDivRem());
+         });
+}
+
+size_t whole_limit(const llvm::Loop& loop, Unrolling unrolling) {
+  if (indexes_local_array(loop)) return whole_for_arrays;
+  if (unrolling == Unrolling::for_cpu) return tests_edges(loop) ? whole_for_edges : whole_on_cpu;
+  return unrolling == Unrolling::for_gpu ? whole_on_gpu : 0;
+}
+
+bool synchronises(const llvm::Loop& loop) {
+  return any_instruction(loop.getBlocks(), [](const llvm::Instruction& instruction) {
+    return callee_name(instruction).contains("barrier");
   });
 }
 
@@ -39,17 +66,48 @@ size_t own_size(const llvm::Loop& loop) {
   return size;
 }
 
+/// A loop such as `for (i = threadIdx.x; i < 4096; i += 256)` is as long in every thread. Giving it
+/// a counter of its own lets everything after see that. Returns its length, or 0.
+size_t expose_length(llvm::Loop& loop, llvm::ScalarEvolution& evolution) {
+  if (const size_t trips = evolution.getSmallConstantTripCount(&loop)) return trips;
+  llvm::BasicBlock* latch = loop.getLoopLatch();
+  const llvm::SCEV* repeats = evolution.getBackedgeTakenCount(&loop);
+  if (!latch || latch != loop.getExitingBlock() || !loop.getLoopPreheader() ||
+      !llvm::isa<llvm::BranchInst>(latch->getTerminator()) ||
+      llvm::isa<llvm::SCEVCouldNotCompute>(repeats))
+    return 0;
+  const llvm::ConstantRange range = evolution.getUnsignedRange(repeats);
+  if (!range.isSingleElement() || !range.getLower().isIntN(30)) return 0;
+  const uint32_t trips = range.getLower().getZExtValue() + 1;
+
+  llvm::IRBuilder<> builder(&loop.getHeader()->front());
+  llvm::PHINode* done = builder.CreatePHI(builder.getInt32Ty(), 2);
+  auto* branch = llvm::cast<llvm::BranchInst>(latch->getTerminator());
+  builder.SetInsertPoint(branch);
+  llvm::Value* next = builder.CreateAdd(done, builder.getInt32(1), "", true, true);
+  done->addIncoming(builder.getInt32(0), loop.getLoopPreheader());
+  done->addIncoming(next, latch);
+  branch->setCondition(builder.CreateICmp(
+      loop.contains(branch->getSuccessor(0)) ? llvm::CmpInst::ICMP_NE : llvm::CmpInst::ICMP_EQ,
+      next, builder.getInt32(trips)));
+  evolution.forgetLoop(&loop);
+  return trips;
+}
+
 /// Returns how many instructions the loop will gain.
-size_t plan(llvm::Loop& loop, llvm::ScalarEvolution& evolution, bool for_gpu) {
+size_t plan(llvm::Loop& loop, llvm::ScalarEvolution& evolution, Unrolling unrolling) {
   const size_t before = own_size(loop);
   size_t size = before;
-  for (llvm::Loop* inner : loop) size += plan(*inner, evolution, for_gpu);
-  const size_t trips = evolution.getSmallConstantTripCount(&loop);
+  for (llvm::Loop* inner : loop) size += plan(*inner, evolution, unrolling);
+  const size_t trips = expose_length(loop, evolution);
   if (llvm::hasUnrollTransformation(&loop) != llvm::TM_Unspecified) {
     return size * std::max<size_t>(trips, 1) - before;
   }
-  const size_t limit = indexes_local_array(loop) ? whole_for_arrays : for_gpu ? whole_on_gpu : 0;
-  if (trips > 0 && trips * size <= limit) {
+  const bool for_gpu = unrolling == Unrolling::for_gpu;
+  const size_t limit = whole_limit(loop, unrolling);
+  // Each copy of a barrier is another step for the CPU to compile.
+  const bool is_too_long = !for_gpu && trips > most_trips_with_barriers && synchronises(loop);
+  if (trips > 0 && trips * size <= limit && !is_too_long) {
     llvm::addStringMetadataToLoop(&loop, "llvm.loop.unroll.count", trips);
     return trips * size - before;
   }
@@ -62,7 +120,7 @@ size_t plan(llvm::Loop& loop, llvm::ScalarEvolution& evolution, bool for_gpu) {
 
 }  // namespace
 
-void plan_unrolling(llvm::Module& module, bool for_gpu) {
+void plan_unrolling(llvm::Module& module, Unrolling unrolling) {
   const llvm::TargetLibraryInfoImpl no_library(module.getTargetTriple());
   llvm::TargetLibraryInfo library(no_library);
   for (llvm::Function& function : module) {
@@ -71,7 +129,7 @@ void plan_unrolling(llvm::Module& module, bool for_gpu) {
     llvm::LoopInfo loops(dominators);
     llvm::AssumptionCache assumptions(function);
     llvm::ScalarEvolution evolution(function, library, assumptions, dominators, loops);
-    for (llvm::Loop* loop : loops) plan(*loop, evolution, for_gpu);
+    for (llvm::Loop* loop : loops) plan(*loop, evolution, unrolling);
   }
 }
 

@@ -4,9 +4,14 @@
 
 namespace cuvee::kernel {
 
-/// Asks for short loops of known length to be unrolled whole where they index a local array, which
-/// can then live in registers. With `for_gpu`, all loops are also unrolled about as far as nvcc
-/// does. Loops with a `#pragma unroll` are left alone.
-void plan_unrolling(llvm::Module& module, bool for_gpu);
+/// Which loops of known length to unroll whole.
+enum class Unrolling : uint8_t {
+  for_arrays,  ///< Those that index a local array, which can then live in registers.
+  for_cpu,     ///< Short ones too.
+  for_gpu,     ///< And all others about as far as nvcc does.
+};
+
+/// Loops with a `#pragma unroll` are left alone.
+void plan_unrolling(llvm::Module& module, Unrolling unrolling);
 
 }  // namespace cuvee::kernel

@@ -1,7 +1,9 @@
 // The CPU back end's passes, in order.
 #include "device/cpu/compiler.hpp"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -13,6 +15,7 @@
 #include "device/cpu/primitives.hpp"
 #include "device/cpu/simd/block.hpp"
 #include "device/cpu/simd/cost.hpp"
+#include "device/cpu/simd/interior.hpp"
 #include "device/cpu/simd/lanes.hpp"
 #include "device/cpu/simd/locals.hpp"
 #include "device/cpu/simd/lockstep.hpp"
@@ -50,7 +53,9 @@ Plan finish_block(llvm::Function& kernel, uint64_t local_bytes, const kernel::Fa
   run_passes(
       *kernel.getParent(),
       "globaldce,function(unreachableblockelim,mem2reg,adce,simplifycfg,loop-simplify,lcssa)");
-  return {layout.lanes, build_block_entry(split_at_barriers(kernel, local_bytes), facts, layout)};
+  return {.lanes = layout.lanes,
+          .frame_bytes = build_block_entry(split_at_barriers(kernel, local_bytes), facts, layout),
+          .sweeps = layout.sweeps};
 }
 
 /// Why a kernel is not run in lockstep, and whether a plain loop over its threads will do instead.
@@ -64,7 +69,7 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
   if (const char* reason = obstacle_to_lockstep(module, kernel::kernel_of(module)))
     return Refusal{reason};
   const bool threads_are_independent = !depends_on_warps(module);
-  const Layout layout = choose_layout(module, facts, processor);
+  Layout layout = choose_layout(module, facts, processor);
   llvm::Function& kernel = lower_state(module, facts, layout);
   normalise(module);
 
@@ -75,16 +80,22 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
     const bool is_kernel = function == &kernel;
     const uint64_t bytes =
         place_locals(*function, is_kernel ? kernel.getArg(frame_parameter) : nullptr, layout.lanes);
-    Structure structure(*function);
-    const Shapes shapes(*function, structure, layout.lanes, facts.small_memory,
-                        [&](const llvm::Argument& parameter) {
-                          return !is_kernel && parameter.getArgNo() >= state_parameters;
-                        });
-    if (const char* reason = obstacle_to_lockstep(structure)) return Refusal{reason};
-    if (functions.size() == 1 && threads_are_independent && is_better_scalar(structure, shapes)) {
-      return Refusal{"its lanes would spend their time on gathers", false};
+    std::optional<Structure> structure;
+    const auto find_shapes = [&] {
+      return Shapes(*function, structure.emplace(*function), layout.lanes, facts.small_memory,
+                    [&](const llvm::Argument& parameter) {
+                      return !is_kernel && parameter.getArgNo() >= state_parameters;
+                    });
+    };
+    std::optional<Shapes> shapes = find_shapes();
+    if (const char* reason = obstacle_to_lockstep(*structure)) return Refusal{reason};
+    if (functions.size() == 1) {
+      if (threads_are_independent && is_better_scalar(*structure, *shapes))
+        return Refusal{"its lanes would spend their time on gathers", false};
+      layout.sweeps = facts.knows_block() && layout.by_rows && is_better_swept(*structure, *shapes);
+      if (add_interior_body(kernel, *shapes)) shapes.emplace(find_shapes());
     }
-    llvm::Function& vector = vectorise(*function, is_kernel, structure, shapes, processor);
+    llvm::Function& vector = vectorise(*function, is_kernel, *structure, *shapes, processor);
     if (is_kernel) std::tie(vector_kernel, local_bytes) = std::pair(&vector, bytes);
   }
   kernel.eraseFromParent();
@@ -140,6 +151,23 @@ Plan build_fibers(llvm::Module& module, const kernel::Facts& facts) {
   return plan;
 }
 
+/// A stencil's neighbouring accesses each ask for the same cache line.
+void merge_prefetches(llvm::Module& module) {
+  std::map<std::pair<const llvm::BasicBlock*, const llvm::Value*>, std::vector<int64_t>> fetched;
+  for (llvm::IntrinsicInst* call : collect<llvm::IntrinsicInst>(module)) {
+    if (call->getIntrinsicID() != llvm::Intrinsic::prefetch) continue;
+    int64_t offset = 0;
+    const llvm::Value* base = llvm::GetPointerBaseWithConstantOffset(call->getArgOperand(0), offset,
+                                                                     module.getDataLayout());
+    std::vector<int64_t>& earlier = fetched[{call->getParent(), base}];
+    if (llvm::any_of(earlier, [&](int64_t other) { return std::abs(other - offset) < 64; })) {
+      call->eraseFromParent();
+    } else {
+      earlier.push_back(offset);
+    }
+  }
+}
+
 void retarget(llvm::Module& module, llvm::TargetMachine& machine) {
   module.setTargetTriple(machine.getTargetTriple());
   module.setDataLayout(machine.createDataLayout());
@@ -180,6 +208,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
       "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,jump-threading,"
       "simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce",
       machine.get());
+  merge_prefetches(*result);
 
   if (stage == Stage::ir) return std::format("; {}.\n{}", how, to_text(*result));
   const Trace emit("emit", how);

@@ -25,6 +25,8 @@ using Clock = std::chrono::steady_clock;
 constexpr float seconds_worth_sharing = 8e-6F;
 constexpr uint64_t claims_per_worker = 64;
 constexpr size_t least_fiber_stack = size_t{128} << 10;
+/// For the inactive lanes of a vector that is stored near the start of shared memory.
+constexpr size_t shared_margin = 4096;
 constexpr size_t most_extra_threads = 1024;
 constexpr auto patience = std::chrono::milliseconds(2);
 
@@ -42,7 +44,7 @@ tbb::task_arena& arena() {
 }
 
 struct Workspace {
-  Mapping shared{shared_window_bytes, true};
+  Mapping shared{shared_margin + shared_window_bytes, true};
   Mapping frames;
   Mapping arguments;  // A copy that is aligned for any parameter.
   BlockState state{};
@@ -117,9 +119,10 @@ class Grid {
     auto& index = space.state.block_index;
     index = {uint32_t(first % size[0]), uint32_t(first / size[0] % size[1]),
              uint32_t(first / size[0] / size[1])};
-    for (uint64_t block = first; block < end; ++block) {
+    for (uint64_t block = first, count = 1; block < end; block += count) {
+      if (kernel_.plan.sweeps) count = std::min<uint64_t>(end - block, size[0] - index[0]);
       if (kernel_.plan.lanes > 0) {
-        enter(space, 0);
+        enter(space, count);
       } else {
         run_threads_singly(space);
       }
@@ -127,12 +130,12 @@ class Grid {
     }
   }
 
-  void enter(const Workspace& space, uint32_t thread) const {
-    kernel_.entry(space.arguments.data(), &space.state, space.shared.data(), space.frames.data(),
-                  thread);
+  void enter(Workspace& space, uint32_t number) const {
+    kernel_.entry(space.arguments.data(), &space.state, space.shared.data() + shared_margin,
+                  space.frames.data(), number);
   }
 
-  void run_threads_singly(const Workspace& space) {
+  void run_threads_singly(Workspace& space) {
     const auto& size = space.state.block_size;
     // x86 frames are larger than a GPU's.
     const size_t stack = least_fiber_stack + kernel_.plan.frame_bytes + 8 * launch_.stack_limit;

@@ -205,7 +205,7 @@ void lower_operations(llvm::Module& module) {
   }
   kernel::inline_calls(module, false);
   end_threads_at_exits(kernel::kernel_of(module));
-  kernel::simplify(module);
+  kernel::simplify(module, kernel::Unrolling::for_cpu);
   reject_what_is_left(module);
 }
 

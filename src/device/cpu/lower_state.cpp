@@ -274,6 +274,16 @@ bool is_special_register(llvm::StringRef intrinsic) {
           llvm::is_contained({"tid.x", "tid.y", "tid.z", "laneid", "warpid"}, intrinsic));
 }
 
+bool reads_launch_state(const llvm::Instruction& instruction) {
+  if (!llvm::isa<llvm::LoadInst>(instruction)) return false;
+  llvm::APInt offset(64, 0);
+  const auto* source =
+      llvm::dyn_cast<llvm::Argument>(instruction.getOperand(0)->stripAndAccumulateConstantOffsets(
+          instruction.getDataLayout(), offset, true));
+  return source &&
+         (source->getArgNo() == state_parameter || source->getArgNo() == arguments_parameter);
+}
+
 Value* lane_in_vector(llvm::IRBuilderBase& builder, unsigned lanes) {
   if (lanes == 1) return builder.getInt32(0);
   return call_pure(builder, primitive::lane, builder.getInt32Ty());

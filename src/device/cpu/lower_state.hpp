@@ -14,6 +14,7 @@ struct Layout {
   unsigned lanes = 1;
   /// Whether each row of the block starts a new vector, so that threadIdx.x counts up along it.
   bool by_rows = false;
+  bool sweeps = false;  ///< See `Plan::sweeps`. It needs a block of known shape, by rows.
 };
 
 /// After `lower_state`, every function starts with these parameters, the same in all lanes.
@@ -33,6 +34,9 @@ bool is_special_register(llvm::StringRef intrinsic);
 /// Makes special registers, shared memory and the kernel's arguments come through parameters.
 /// Returns the kernel, which is still the code of one thread.
 llvm::Function& lower_state(llvm::Module& module, const kernel::Facts& facts, Layout layout);
+
+/// Whether it loads a special register or one of the kernel's arguments.
+bool reads_launch_state(const llvm::Instruction& instruction);
 
 /// A thread's place in its vector, as scalar code sees it.
 llvm::Value* lane_in_vector(llvm::IRBuilderBase& builder, unsigned lanes);

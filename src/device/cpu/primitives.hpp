@@ -27,9 +27,10 @@ struct BlockState {
   std::array<uint32_t, 2> workspace;
 };
 
-/// Runs a whole block, or under fibers the one thread numbered `thread`.
-using Entry = void (*)(const void* arguments, const BlockState* state, char* shared, char* frames,
-                       uint32_t thread);
+/// Runs a whole block. Under fibers it runs the one thread with that `number`, and if the plan
+/// sweeps, that many blocks along x, after which the state has the last one's index.
+using Entry = void (*)(const void* arguments, BlockState* state, char* shared, char* frames,
+                       uint32_t number);
 inline constexpr const char* entry_name = "cuvee.run";
 
 /// What running a compiled kernel takes.
@@ -37,6 +38,8 @@ struct Plan {
   uint64_t lanes = 1;        ///< Threads a vector. With 0, each thread runs on a fiber.
   uint64_t frame_bytes = 0;  ///< For a whole block in lockstep, or for each thread under fibers.
   uint64_t waits = 0;        ///< 1 if it polls memory, for other blocks or for the host.
+  /// 1 if it goes through neighbouring blocks row by row, which keeps its accesses sequential.
+  uint64_t sweeps = 0;
 };
 
 namespace primitive {
@@ -53,6 +56,8 @@ inline constexpr llvm::StringLiteral trap = "cuvee_trap";
 inline constexpr llvm::StringLiteral nanoseconds = "cuvee_nanoseconds";
 /// A thread's place in its vector.
 inline constexpr llvm::StringLiteral lane = "cuvee_lane";
+/// Whether its argument is true in all lanes of the vector.
+inline constexpr llvm::StringLiteral all_lanes = "cuvee_all_lanes";
 /// Under fibers: let the other threads run, and the same while polling in vain.
 inline constexpr llvm::StringLiteral yield = "cuvee_yield";
 inline constexpr llvm::StringLiteral wait = "cuvee_wait";

@@ -31,6 +31,8 @@ Processor Processor::detect() {
       features.insert("+" + feature.str());
     }
   }
+  // Slow as AMD's gathers are, LLVM's branch for each lane is slower.
+  if (features.contains("+avx2")) features.insert("+fast-gather");
   const bool wide = features.contains("+avx512bw") && features.contains("+avx512vl");
   return {{host_triple, name, llvm::join(features, ",")},
           wide                         ? 512U

@@ -94,7 +94,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   llvm::StripDebugInfo(module);
   run_passes(module, "function(instsimplify,simplifycfg,loop-simplify)");
   start_loads_early(module);
-  kernel::plan_unrolling(module, true);
+  kernel::plan_unrolling(module, kernel::Unrolling::for_gpu);
   kernel::link_libdevice(module);
   hide_all_but_the_kernel(module);
   if (facts.knows_block() && !kernel.hasFnAttribute("nvvm.maxntid")) {
@@ -105,6 +105,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
                       std::format("sm_{}", std::min(architecture, newest_architecture)), "+ptx88"};
   const auto machine = target.machine(llvm::CodeGenOptLevel::Aggressive);
   run_passes(module, "default<O3>", machine.get());
+  start_loads_early(module);  // Again, now that loops are unrolled.
   use_native_conversions(module);
   bind_variables(module, variables);
   if (stage == Stage::ir) return to_text(module);

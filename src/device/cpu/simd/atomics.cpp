@@ -96,7 +96,8 @@ void widen_atomic(Lanes& lanes, llvm::Instruction& atomic) {
     }
     if (take_tickets(lanes, *update, is_private)) return;
   }
-  lanes.replicate(atomic, is_private ? drop_lock : nullptr);
+  if (is_private && update && update->use_empty() && widen_private_update(lanes, *update)) return;
+  lanes.replicate(atomic, is_private ? drop_lock : nullptr, is_private && atomic.use_empty());
 }
 
 }  // namespace cuvee::cpu

@@ -3,7 +3,6 @@
 #include "device/cpu/simd/barriers.hpp"
 
 #include <llvm/ADT/SetVector.h>
-#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
 #include <llvm/Transforms/Utils/SSAUpdater.h>
 
@@ -90,11 +89,7 @@ bool find_recipe(Value* value, Recipe& recipe, size_t depth = 0) {
   auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
   if (!instruction || recipe.contains(instruction)) return true;
   if (llvm::isa<llvm::LoadInst>(instruction)) {
-    const auto* source =
-        llvm::dyn_cast<llvm::Argument>(llvm::getUnderlyingObject(instruction->getOperand(0)));
-    if (!source ||
-        (source->getArgNo() != state_parameter && source->getArgNo() != arguments_parameter))
-      return false;
+    if (!reads_launch_state(*instruction)) return false;
   } else if (!llvm::isa<llvm::BinaryOperator, llvm::CastInst, llvm::GetElementPtrInst,
                         llvm::CmpInst>(instruction) ||
              (instruction->isIntDivRem() &&

@@ -24,11 +24,12 @@ class BlockWriter {
         groups_(group_count(builder_, entry_.getArg(1), facts, layout)),
         most_groups_(facts.knows_block() ? llvm::cast<llvm::ConstantInt>(groups_)->getZExtValue()
                                          : most_threads_per_block / layout.lanes),
+        rows_(layout.sweeps ? facts.block[1] * facts.block[2] : 0),
         common_before_(buffer(steps.common_bytes)),
         common_after_(buffer(steps.common_bytes)) {}
 
   uint64_t write() {
-    steps_.in_unison ? write_in_unison() : write_independently();
+    rows_ != 0 ? write_sweep() : steps_.in_unison ? write_in_unison() : write_independently();
     for (llvm::CallInst* call : calls_) {
       llvm::InlineFunctionInfo unused;
       llvm::InlineFunction(*call, unused, false, nullptr, false);
@@ -55,19 +56,37 @@ class BlockWriter {
     return steps_.positions == Steps::start ? 0 : steps_.frame_bytes;
   }
 
-  void for_each_group(const std::function<void(Value* group)>& body) {
+  /// The count is at least 1.
+  void repeat(Value* count, const std::function<void(Value* index)>& body) {
     BasicBlock* before = builder_.GetInsertBlock();
     BasicBlock* top = new_block();
     builder_.CreateBr(top);
     builder_.SetInsertPoint(top);
-    llvm::PHINode* group = builder_.CreatePHI(builder_.getInt32Ty(), 2);
-    body(group);
-    Value* following = builder_.CreateAdd(group, builder_.getInt32(1), "", true, true);
-    group->addIncoming(builder_.getInt32(0), before);
-    group->addIncoming(following, builder_.GetInsertBlock());
+    llvm::PHINode* index = builder_.CreatePHI(builder_.getInt32Ty(), 2);
+    body(index);
+    Value* following = builder_.CreateAdd(index, builder_.getInt32(1), "", true, true);
+    index->addIncoming(builder_.getInt32(0), before);
+    index->addIncoming(following, builder_.GetInsertBlock());
     BasicBlock* after = new_block();
-    builder_.CreateCondBr(builder_.CreateICmpULT(following, groups_), top, after);
+    builder_.CreateCondBr(builder_.CreateICmpULT(following, count), top, after);
     builder_.SetInsertPoint(after);
+  }
+
+  void write_sweep() {
+    static_assert(offsetof(BlockState, block_index) == 0);
+    Value* state = entry_.getArg(1);
+    Value* first = builder_.CreateLoad(builder_.getInt32Ty(), state);
+    Value* groups_in_row = builder_.getInt32(most_groups_ / rows_);
+    repeat(builder_.getInt32(rows_), [&](Value* row) {
+      repeat(entry_.getArg(4), [&](Value* block) {
+        builder_.CreateStore(builder_.CreateAdd(first, block), state);
+        repeat(groups_in_row, [&](Value* group) {
+          take_step(builder_.CreateNUWAdd(builder_.CreateNUWMul(row, groups_in_row), group),
+                    builder_.getInt32(Steps::start));
+        });
+      });
+    });
+    builder_.CreateRetVoid();
   }
 
   Value* take_step(Value* group, Value* position) {
@@ -86,7 +105,7 @@ class BlockWriter {
     for (uint32_t position = Steps::start; position <= steps_.positions; ++position) {
       builder_.SetInsertPoint(rounds[position]);
       Value* next = nullptr;
-      for_each_group([&](Value* group) { next = take_step(group, builder_.getInt32(position)); });
+      repeat(groups_, [&](Value* group) { next = take_step(group, builder_.getInt32(position)); });
       builder_.CreateMemCpy(common_before_, common_before_->getAlign(), common_after_,
                             common_after_->getAlign(), steps_.common_bytes);
       const std::vector<uint32_t> possible = positions_after(position);
@@ -123,7 +142,7 @@ class BlockWriter {
     builder_.CreateBr(round);
     builder_.SetInsertPoint(round);
     builder_.CreateStore(builder_.getInt32(0), unfinished);
-    for_each_group([&](Value* group) {
+    repeat(groups_, [&](Value* group) {
       Value* slot = builder_.CreateGEP(word, positions, group);
       Value* position = builder_.CreateLoad(word, slot);
       BasicBlock* running = new_block();
@@ -149,6 +168,7 @@ class BlockWriter {
   llvm::IRBuilder<> builder_;
   Value* groups_;
   uint64_t most_groups_;
+  uint32_t rows_;  // 0 unless it sweeps.
   llvm::AllocaInst* common_before_;
   llvm::AllocaInst* common_after_;
   std::vector<llvm::CallInst*> calls_;

@@ -1,5 +1,9 @@
 #include "device/cpu/simd/cost.hpp"
 
+#include "device/cpu/lower_state.hpp"
+#include "device/cpu/primitives.hpp"
+#include "support/ir.hpp"
+
 namespace cuvee::cpu {
 namespace {
 
@@ -10,6 +14,8 @@ constexpr double gathered_element = 1.5;
 constexpr double iterations_per_loop = 16;
 /// The share of lanes that still have work, in a loop that they leave at different times.
 constexpr double busy_share = 0.6;
+
+constexpr int64_t widest_streamed_element = 64;
 
 }  // namespace
 
@@ -32,6 +38,20 @@ bool is_better_scalar(const Structure& structure, const Shapes& shapes) {
     }
   }
   return 1.5 * scalar < vector;
+}
+
+bool is_better_swept(const Structure& structure, const Shapes& shapes) {
+  const llvm::Function& kernel = *structure.nodes().front().block->getParent();
+  // A loop usually reads something again, which the rows of a block would have shared.
+  if (!structure.loop_info().empty() || !kernel.getArg(shared_parameter)->use_empty()) return false;
+  return llvm::all_of(llvm::instructions(kernel), [&](const llvm::Instruction& instruction) {
+    if (const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction)) {
+      return call->doesNotAccessMemory() || callee_name(*call) == primitive::all_lanes;
+    }
+    const llvm::Value* address = address_of(instruction);
+    const Shape shape = address ? shapes.of(address) : Shape();
+    return shape.certainty != Shape::varying && std::abs(shape.stride) <= widest_streamed_element;
+  });
 }
 
 }  // namespace cuvee::cpu

@@ -8,4 +8,8 @@ namespace cuvee::cpu {
 /// gathers in loops whose length differs from lane to lane, as in sparse matrices and graphs.
 bool is_better_scalar(const Structure& structure, const Shapes& shapes);
 
+/// Whether a kernel only streams through rows of memory, and its blocks have nothing of their own.
+/// It then runs faster a whole row of the grid at a time.
+bool is_better_swept(const Structure& structure, const Shapes& shapes);
+
 }  // namespace cuvee::cpu

@@ -203,6 +203,12 @@ class Access {
       if (stored) return tag(builder_.CreateAlignedStore(stored, start, alignment_));
       return tag(builder_.CreateAlignedLoad(zeros(count)->getType(), start, alignment_));
     }
+    if (stored && may_rewrite_) {
+      // Volatile, or LLVM would make a masked store of these again.
+      Value* old = builder_.CreateAlignedLoad(stored->getType(), start, alignment_, true);
+      return tag(
+          builder_.CreateAlignedStore(builder_.CreateSelect(mask, stored, old), start, alignment_));
+    }
     if (stored) return tag(builder_.CreateMaskedStore(stored, start, alignment_, mask));
     return tag(
         builder_.CreateMaskedLoad(zeros(count)->getType(), start, alignment_, mask, zeros(count)));
@@ -212,7 +218,7 @@ class Access {
   Value* emit_regular(Value* start, Value* mask) {
     if (!is_block_private(address_)) prefetch_beyond(start);
     if (llvm::isa<llvm::Constant>(mask) ||
-        (lanes_.processor.has_avx512() && is_block_private(address_))) {
+        ((lanes_.processor.has_avx512() || may_rewrite_) && is_block_private(address_))) {
       return emit_under(start, mask);
     }
     llvm::AllocaInst* result = lanes_.scratch(lanes_.widen(element_));
@@ -290,6 +296,7 @@ class Access {
 
   /// Takes its cue from the middle lane, since the edges are where indices are clamped or wrap.
   Value* emit_checked(const IndexedAddress& indexed, Value* pointers) {
+    may_rewrite_ = false;  // No lane need be near the address that is tried.
     const bool narrow = indexed.base && shape_.stride % indexed.scale == 0;
     Value* numbers = builder_.CreateFreeze(
         narrow ? indexed.index
@@ -355,6 +362,9 @@ class Access {
   int64_t size_;
   llvm::Align alignment_;
   Value* stored_ = nullptr;
+  /// Masked stores are slow before AVX-512. Shared memory has one thread and margins, so there a
+  /// store can put back what the other lanes' places held.
+  bool may_rewrite_ = !lanes_.processor.has_avx512() && is_block_private(address_);
 };
 
 }  // namespace

@@ -146,7 +146,8 @@ Shape Shapes::evaluate_call(const llvm::CallInst& call) const {
   if (name == primitive::ballot) return is_uniform(call.getArgOperand(0)) ? uniform() : varying;
   if (name == primitive::shuffle) return is_uniform(call.getArgOperand(2)) ? uniform() : varying;
   if (name == primitive::barrier || name == primitive::sync_warp ||
-      name == primitive::active_mask || name == primitive::nanoseconds) {
+      name == primitive::active_mask || name == primitive::nanoseconds ||
+      name == primitive::all_lanes) {
     return uniform();
   }
   if (llvm::all_of(call.args(), is_uniform)) {

@@ -33,6 +33,12 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
+/// That of a load, store or update; null for anything else.
+inline const llvm::Value* address_of(const llvm::Instruction& access) {
+  return llvm::isa<llvm::AtomicRMWInst>(access) ? access.getOperand(0)
+                                                : llvm::getLoadStorePointerOperand(&access);
+}
+
 /// Finds every value's shape, and marks the branches that diverge in `structure`.
 class Shapes {
  public:

@@ -37,6 +37,8 @@ bool widen_primitive(Lanes& lanes, llvm::CallInst& call) {
   const llvm::StringRef name = callee_name(call);
   if (name == primitive::lane) {
     lanes.set_base(&call, lanes.builder.getInt32(0));
+  } else if (name == primitive::all_lanes) {
+    lanes.set_base(&call, lanes.all(lanes.vector(call.getArgOperand(0))));
   } else if (name == primitive::active_mask) {
     lanes.set_base(&call, lanes.bits_of(lanes.mask));
   } else if (name == primitive::shuffle) {
