@@ -144,6 +144,7 @@ class Grid {
         size[0] * size[1] * size[2], stack, [&](uint32_t thread) { enter(space, thread); },
         [&] {
           if (failed_) abandon({});
+          if (interruption_count() != interruptions_at_start_) abandon({cudaErrorLaunchFailure});
           if (Clock::now() < deadline) return;
           start_another_block();
           std::this_thread::yield();
@@ -181,6 +182,7 @@ class Grid {
   const size_t workers_;
   std::vector<Share> shares_;
   const uint64_t claim_;
+  const uint64_t interruptions_at_start_ = interruption_count();
   std::atomic<bool> failed_ = false;
   Fault fault_;
   std::mutex mutex_;

@@ -3,6 +3,7 @@
 #include <xmmintrin.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <mutex>
 #include <set>
@@ -27,6 +28,7 @@ struct Guard {
 };
 
 thread_local Guard* active_guard = nullptr;
+std::atomic<uint64_t> interruptions = 0;
 std::array<struct sigaction, NSIG> previous_actions;
 
 void on_signal(int number, siginfo_t* info, void* context) {
@@ -94,7 +96,10 @@ struct Stacks {
 
 bool is_running_kernel() { return active_guard != nullptr; }
 
+uint64_t interruption_count() { return interruptions; }
+
 void interrupt_kernels() {
+  ++interruptions;
   struct sigaction action{};
   action.sa_sigaction = on_interrupt;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART;

@@ -18,6 +18,8 @@ bool is_running_kernel();
 
 /// Ends `run_guarded` on the threads that are in a kernel's own code just now, and so hold no lock.
 void interrupt_kernels();
+/// How often that has been done. Code that waits outside a kernel's own must watch this.
+uint64_t interruption_count();
 
 /// Ends the `run_guarded` that this thread is in.
 [[noreturn]] void abandon(Fault fault);
