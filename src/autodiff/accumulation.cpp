@@ -82,8 +82,10 @@ void Accumulation::deposit_now(llvm::LoadInst& load, const Deposit& deposit) {
   note_atomic(load, from_data
                         ? "the address depends on data, so other threads may read the same element"
                         : "other threads may read the same element");
-  if (from_data && analysis_.request.for_gpu && !load.isVolatile())
-    return add_across_neighbours(builder_, deposit);
+  if (from_data && analysis_.request.for_gpu && !load.isVolatile()) {
+    if (shadows_.of(load).exists) return add_across_neighbours(builder_, deposit);
+    return scattered_.emplace_back(load.getPointerOperand(), deposit), void();
+  }
   add_atomically(builder_, deposit, !analysis_.is_global(load));
 }
 
@@ -184,6 +186,27 @@ void Accumulation::make(const llvm::Loop* level, const std::vector<Waiting>& due
   }
 }
 
+void Accumulation::settle_scattered() {
+  while (!scattered_.empty()) {
+    Value* lead = scattered_.front().first;
+    std::multimap<int64_t, Deposit> record;
+    std::erase_if(scattered_, [&](const auto& entry) {
+      const std::optional<int64_t> distance = analysis_.addresses.distance(lead, entry.first);
+      if (distance) record.emplace(*distance, entry.second);
+      return distance.has_value();
+    });
+    // From one base, so that the device can see which of them are next to each other.
+    const auto& [start, lowest] = *record.begin();
+    std::vector<Deposit> deposits;
+    for (const auto& [distance, deposit] : record) {
+      deposits.push_back(
+          {builder_.CreatePtrAdd(lowest.address, builder_.getInt64(distance - start)),
+           deposit.amount, deposit.stored});
+    }
+    add_across_neighbours(builder_, deposits);
+  }
+}
+
 void Accumulation::hold(const llvm::Loop& level) {
   for (Waiting& waiting : waiting_[&level]) {
     if (!std::exchange(waiting.is_held, true))
@@ -196,6 +219,7 @@ void Accumulation::settle(const llvm::Loop* level) {
 }
 
 void Accumulation::settle_changing(const llvm::Loop* level) {
+  settle_scattered();
   std::vector<Waiting> due;
   llvm::copy_if(waiting_[level], std::back_inserter(due), std::mem_fn(&Waiting::is_changing));
   std::erase_if(waiting_[level], std::mem_fn(&Waiting::is_changing));

@@ -34,6 +34,10 @@ class Accumulation {
   /// Makes those that must not wait past a barrier or a store: the ones to memory that is written.
   void settle_changing(const llvm::Loop* level);
 
+  /// Makes those to addresses from data. They wait for the end of their block, so that the fields
+  /// of one record go together.
+  void settle_scattered();
+
   size_t atomics() const { return atomics_; }
 
  private:
@@ -64,6 +68,7 @@ class Accumulation {
   Replay& replay_;
   Report& report_;
   std::map<const llvm::Loop*, std::vector<Waiting>> waiting_;
+  std::vector<std::pair<Value*, Deposit>> scattered_;  // With their original addresses.
   size_t atomics_ = 0;
 };
 

@@ -244,6 +244,15 @@ Addresses::Grid Addresses::grid_of(Value* address) const {
   return {sum.base, sum.constant, stride};
 }
 
+std::optional<int64_t> Addresses::distance(Value* first, Value* second) const {
+  Sum sum = expand(second, Bounds());
+  const Value* base = sum.base;
+  add(sum, first, -1, Bounds(), 0);
+  const auto cancels = [](const auto& term) { return term.second.factor == 0; };
+  if (sum.base != base || !llvm::all_of(sum.terms, cancels)) return std::nullopt;
+  return sum.constant;
+}
+
 bool Addresses::counts_lanes(Value* value) const {
   const Sum sum = expand(value, Bounds());
   return sum.constant % 32 == 0 &&

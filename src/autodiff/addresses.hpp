@@ -39,6 +39,9 @@ class Addresses {
   };
   Grid grid_of(llvm::Value* address) const;
 
+  /// How many bytes `second` always lies after `first`, if that is a constant.
+  std::optional<int64_t> distance(llvm::Value* first, llvm::Value* second) const;
+
   /// Whether an integer is threadIdx.x plus a multiple of 32.
   bool counts_lanes(llvm::Value* value) const;
 

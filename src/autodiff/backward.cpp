@@ -117,6 +117,7 @@ class Backward {
       }
     }
     builder_.SetCurrentDebugLocation({});
+    accumulation_.settle_scattered();
   }
 
   void reverse_phi(const llvm::PHINode& phi) {

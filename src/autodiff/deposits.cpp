@@ -24,13 +24,9 @@ void add_unless_zero(llvm::IRBuilder<>& builder, const Deposit& deposit) {
 }
 
 /// Lanes can add up their amounts only if all of them are here.
-void if_warp_is_whole(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits,
-                      const std::function<void()>& together) {
-  Value* whole = builder.CreateICmpEQ(builder.CreateIntrinsic(intrinsic::nvvm_activemask, {}),
-                                      builder.getInt32(~0U));
-  emit_if(builder, whole, together, [&] {
-    for (const Deposit& deposit : deposits) add_unless_zero(builder, deposit);
-  });
+Value* warp_is_whole(llvm::IRBuilder<>& builder) {
+  return builder.CreateICmpEQ(builder.CreateIntrinsic(intrinsic::nvvm_activemask, {}),
+                              builder.getInt32(~0U));
 }
 
 Value* ballot(llvm::IRBuilder<>& builder, Value* members, Value* vote) {
@@ -57,7 +53,7 @@ void add_atomically(llvm::IRBuilder<>& builder, const Deposit& deposit, bool own
 // the other to its partner. So n amounts take about n shuffles, and end up in n different lanes.
 void add_across_lanes(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits,
                       unsigned lanes) {
-  if_warp_is_whole(builder, deposits, [&] {
+  const auto together = [&] {
     std::vector<Deposit> left(deposits.begin(), deposits.end());
     Value* lane = lane_number(builder);
     unsigned repeated = 0;  // Lanes that differ in these bits end with the same sum.
@@ -88,32 +84,50 @@ void add_across_lanes(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposi
       emit_if(builder, builder.CreateAnd(leads, is_not_zero(builder, deposit.amount)),
               [&] { add_atomically(builder, deposit, false); });
     }
+  };
+  emit_if(builder, warp_is_whole(builder), together, [&] {
+    for (const Deposit& deposit : deposits) add_unless_zero(builder, deposit);
   });
 }
 
 // Each run of neighbours with one address, cut into lengths of `longest_run`, makes one atomic.
-void add_across_neighbours(llvm::IRBuilder<>& builder, const Deposit& deposit) {
-  if_warp_is_whole(builder, deposit, [&] {
+void add_across_neighbours(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits) {
+  std::vector<Variable> amounts;
+  for (const Deposit& deposit : deposits) amounts.emplace_back(builder, deposit.amount);
+  const Variable leads(builder, builder.getTrue());
+  emit_if(builder, warp_is_whole(builder), [&] {
     Value* all = builder.getInt32(~0U);
     Value* lane = lane_number(builder);
-    Value* previous = builder.CreateIntrinsic(intrinsic::nvvm_shfl_sync_up_i32,
-                                              {all, split_into_words(builder, deposit.address)[0],
-                                               builder.getInt32(1), builder.getInt32(0)});
-    Value* starts_run = builder.CreateOr(
-        builder.CreateICmpNE(previous, split_into_words(builder, deposit.address)[0]),
-        builder.CreateIsNull(builder.CreateAnd(lane, longest_run - 1)));
-    Value* later_starts =
-        builder.CreateLShr(builder.CreateLShr(ballot(builder, all, starts_run), lane), 1);
-    later_starts =
-        builder.CreateOr(later_starts, builder.CreateLShr(builder.getInt32(1U << 31), lane));
-    Value* amount = deposit.amount;
-    for (unsigned distance = 1; distance < longest_run; distance *= 2) {
-      Value* other = shuffle_down(builder, amount, distance);
-      Value* in_run = builder.CreateIsNull(builder.CreateAnd(later_starts, (1U << distance) - 1));
-      amount = builder.CreateSelect(in_run, add(builder, amount, other), amount);
+    Value* starts_run = builder.CreateIsNull(builder.CreateAnd(lane, longest_run - 1));
+    for (Value* word : split_into_words(builder, deposits[0].address)) {
+      Value* previous = builder.CreateIntrinsic(
+          intrinsic::nvvm_shfl_sync_up_i32, {all, word, builder.getInt32(1), builder.getInt32(0)});
+      starts_run = builder.CreateOr(builder.CreateICmpNE(previous, word), starts_run);
     }
-    emit_if(builder, starts_run,
-            [&] { add_atomically(builder, {deposit.address, amount, deposit.stored}, false); });
+    Value* starts = ballot(builder, all, starts_run);
+    Value* later_starts = builder.CreateOr(builder.CreateLShr(builder.CreateLShr(starts, lane), 1),
+                                           builder.CreateLShr(builder.getInt32(1U << 31), lane));
+    leads.set(builder, starts_run);
+    const auto add_from = [&](unsigned distance) {
+      Value* in_run = builder.CreateIsNull(builder.CreateAnd(later_starts, (1U << distance) - 1));
+      for (const Variable& amount : amounts) {
+        Value* own = amount.get(builder);
+        Value* sum = add(builder, own, shuffle_down(builder, own, distance));
+        amount.set(builder, builder.CreateSelect(in_run, sum, own));
+      }
+    };
+    // A lane's bit is set if it and the `distance - 1` after it all go on with a run.
+    Value* follows = builder.CreateNot(starts);
+    for (unsigned distance = 1; distance < longest_run; distance *= 2) {
+      deposits.size() > 1
+          ? emit_if(builder, builder.CreateIsNotNull(follows), [&] { add_from(distance); })
+          : add_from(distance);
+      follows = builder.CreateAnd(follows, builder.CreateLShr(follows, distance));
+    }
+  });
+  emit_if(builder, leads.get(builder), [&] {
+    for (const auto& [deposit, amount] : llvm::zip(deposits, amounts))
+      add_atomically(builder, {deposit.address, amount.get(builder), deposit.stored}, false);
   });
 }
 

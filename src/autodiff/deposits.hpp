@@ -19,8 +19,8 @@ void add_atomically(llvm::IRBuilder<>& builder, const Deposit& deposit, bool own
 /// those lanes first, all at once. A zero is never added, so its address need not be valid.
 void add_across_lanes(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits, unsigned lanes);
 
-/// For an address that neighbouring lanes often turn out to have in common.
-void add_across_neighbours(llvm::IRBuilder<>& builder, const Deposit& deposit);
+/// For addresses at fixed distances, which neighbouring lanes often turn out to have in common.
+void add_across_neighbours(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits);
 
 /// For addresses that the whole block has in common. All its threads must come here.
 void add_across_block(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits,

@@ -76,7 +76,7 @@ std::string Request::bytes() const {
   RecordWriter writer(mode, for_gpu, has_table, paired, facts, grid);
   for (const RootUse& root : roots) {
     writer.add(std::array{root.has_shadow, root.overlap, root.may_privatise, root.layout.size,
-                          uint32_t{root.layout.is_guess}});
+                          uint32_t{root.layout.is_guess}, root.is_aligned});
     write_all(writer, root.layout.fields);
   }
   return writer.bytes();

@@ -72,6 +72,7 @@ struct Request {
     /// On the CPU: each worker may add to a copy of the shadow of its own, and so needs no lock.
     uint32_t may_privatise = 0;
     Layout layout;
+    uint32_t is_aligned = 0;  ///< The shadow's address is a multiple of 16.
   };
 
   Mode mode = Mode::backward;

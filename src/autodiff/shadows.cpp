@@ -140,6 +140,12 @@ Value* Shadows::shadow_of_object(size_t index) {
   }
   shadow = analysis_.load_root_extra(builder, index, extra::root_shadow,
                                      builder.getPtrTy(kernel::global_space));
+  if (analysis_.request.roots[index].is_aligned) {
+    llvm::cast<llvm::LoadInst>(shadow)->setMetadata(
+        llvm::LLVMContext::MD_align,
+        llvm::MDNode::get(builder.getContext(),
+                          llvm::ConstantAsMetadata::get(builder.getInt64(16))));
+  }
   if (plan_.roots[index].privatised != Real::none) {
     Value* worker =
         builder.CreateZExt(builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_smid, {}),

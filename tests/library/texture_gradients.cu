@@ -126,7 +126,10 @@ template <Form form>
 void check_form(Handle texture) {
   constexpr int count = 64;
   check::context = "form " + std::to_string(form);
-  Buffer<float> points(noise(4 * count, -0.3F, 1.3F, form)), d_points(4 * count);
+  // The filter has kinks at the centres of texels, which are at multiples of 1/840.
+  std::vector<float> clear_of_kinks = noise(4 * count, -0.3F, 1.3F, form);
+  for (float& part : clear_of_kinks) part = (std::floor(part * 840) + 0.5F) / 840;
+  Buffer<float> points(clear_of_kinks), d_points(4 * count);
   Buffer<float> out(count), d_out(count), d_texels(4096);
   const auto at = wrt(reinterpret_cast<const float4*>(points.data()),
                       reinterpret_cast<const float4*>(d_points.data()));
@@ -134,8 +137,7 @@ void check_form(Handle texture) {
   const double error =
       cuvee::check_gradient(look_up<form>, {1, count}, result, wrt(texture, d_texels.data()), at)
           .error;
-  // Some finite differences straddle a kink.
-  if (error > 0.06) CHECK_EQ(error, 0);
+  if (error > 0.003) CHECK_EQ(error, 0);
 
   // The result is a product of two sums of texels, so with them as tangents it doubles.
   look_up<form><<<1, count>>>(out, texture, at.value);
@@ -223,6 +225,33 @@ TEST(a_tape_follows_copies_surfaces_and_lookups) {
   CHECK_EACH(loss, 0.75 * 8 + 0.25 * 27);
   CHECK_EQ(d_x, 19);
   CHECK_EACH(d_source, i == 2 ? 0.75 * 12 * 2 : i == 3 ? 0.25 * 27 * 2 : 0);
+}
+
+__global__ void resample(float* out, Handle texture) {
+  const float value = tex1D<float>(texture, threadIdx.x + 0.75F);
+  out[threadIdx.x] = value - value * value / 8;
+}
+
+TEST(a_budget_changes_no_gradient_through_textures) {
+  constexpr int size = 64;
+  const auto gradient = [](size_t budget) {
+    Buffer<float> field(noise(size, 0, 1, 5));
+    Texture<float, 1> line({size}, field.data());
+    cuvee::Tape tape(budget);
+    tape.record([&] {
+      for (int step = 0; step < 30; ++step) {
+        line.update(field.data());
+        resample<<<1, size>>>(field, line);
+      }
+    });
+    tape.backward(field.data());
+    std::vector<float> result(size);
+    CHECK_OK(cudaMemcpy(result.data(), tape.grad(field.data()), field.bytes(), cudaMemcpyDefault));
+    return result;
+  };
+  const std::vector<float> whole = gradient(~size_t{0}), checkpointed = gradient(4096);
+  CHECK(whole[7] > 1e-3F);
+  for (int i = 0; i < size; ++i) CHECK(std::abs(whole[i] - checkpointed[i]) < 1e-6F);
 }
 
 __global__ void sample_table(float* out, const Handle* table, float x) {

@@ -297,3 +297,22 @@ TEST(last_block_done) {
     CHECK_EACH(total, grid * (grid + 1) / 2);
   }
 }
+
+__global__ void add_to_fields(float* records, int skew) {
+  float* record = records + threadIdx.x % 3 * 8 + skew;
+  for (int field = 0; field < 7; ++field) atomicAdd(record + field, field + 1.f);
+}
+
+template <int skew>
+__global__ void add_to_known_fields(float* records) {
+  for (int field = 0; field < 7; ++field)
+    atomicAdd(records + threadIdx.x % 3 * 8 + skew + field, field + 1.f);
+}
+
+TEST(sums_into_neighbouring_floats) {
+  const Buffer<float> records(24);
+  add_to_fields<<<1, 30>>>(records, 0);
+  add_to_known_fields<0><<<1, 30>>>(records);
+  add_to_known_fields<1><<<1, 30>>>(records);
+  CHECK_EACH(records, 20 * ((i + 1) % 8) + 10 * (i % 8));
+}

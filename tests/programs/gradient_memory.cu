@@ -342,3 +342,23 @@ TEST(every_kind_of_shuffle) {
   const Array out(1), in(2);
   CHECK_GRADIENT(shuffles, {3, block}, out.paired(), in.paired());
 }
+
+__global__ void gather_records(float* out, const float4* records, const int* picks, int count) {
+  if (global_index() >= count) return;
+  const float4 record = records[picks[global_index()]];
+  out[global_index()] = record.x + 2 * record.y + 3 * record.z + 4 * record.w;
+}
+
+TEST(records_that_runs_of_neighbours_read) {
+  constexpr int count = 1000;
+  for (const int run : {1, 2, 3, 5, 40}) {
+    const std::vector<int> picks = tabulate<int>(count, [=](int i) { return i / run * 7 % 50; });
+    const Buffer<float> out(count), d_out(count, 1), records(200), d_records(200);
+    const Buffer<int> on_device(picks);
+    const auto as_records = [](float* values) { return reinterpret_cast<float4*>(values); };
+    cuvee::backward(gather_records, {8, 128}, wrt(out.data(), d_out.data()),
+                    wrt(as_records(records), as_records(d_records)), on_device.data(), count);
+    CHECK_EACH(d_records,
+               (i % 4 + 1) * sum_over(0, count, [&](int j) { return picks[j] == i / 4; }));
+  }
+}

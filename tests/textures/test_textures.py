@@ -34,6 +34,21 @@ def test_texture_is_a_handle_that_owns_its_texels(on_device):
     assert on_device.run(PRELUDE + source) == "15 1 60 3 2 2.5\ncudaSuccess\n3\n"
 
 
+def test_a_texture_from_an_image(on_device):
+    source = """
+    #include <cuvee/display.hpp>
+    __global__ void show(Texture<uchar4, 2> image) {
+      printf("%g %g %d\\n", image(2.5f, 0.5f).x, image(0.5f, 1.5f).x, image.width());
+    }
+    int main() {
+      const std::vector<float> shades = {0, 0, 1, 0, 1, 1};
+      show<<<1, 1>>>(Texture<uchar4, 2>(cuvee::image(shades, 3, 2, {cuvee::ColourMap::grey})));
+      finish();
+    }
+    """
+    assert on_device.run(PRELUDE + source) == "1 0 3\ncudaSuccess\n"
+
+
 def test_bad_textures_throw(on_device):
     source = """
     int main() {

@@ -8,6 +8,7 @@
 
 #include "device/gpu/early_loads.hpp"
 #include "device/gpu/textures.hpp"
+#include "device/gpu/wide_atomics.hpp"
 #include "kernel/address_space.hpp"
 #include "kernel/library.hpp"
 #include "kernel/operations.hpp"
@@ -104,8 +105,9 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   const Target target{device_triple,
                       std::format("sm_{}", std::min(architecture, newest_architecture)), "+ptx88"};
   const auto machine = target.machine(llvm::CodeGenOptLevel::Aggressive);
-  run_passes(module, "default<O3>", machine.get());
+  run_passes(module, "default<O3>,function(infer-address-spaces,infer-alignment)", machine.get());
   start_loads_early(module);  // Again, now that loops are unrolled.
+  if (architecture >= first_architecture_with_wide_atomics) widen_atomics(module);
   use_native_conversions(module);
   bind_variables(module, variables);
   if (stage == Stage::ir) return to_text(module);

@@ -68,7 +68,8 @@ Derivatives::Generated& Derivatives::typical(std::array<uint32_t, 3> block) {
   for (const auto& [index, root] : llvm::enumerate(interface_.roots)) {
     request.roots.push_back(
         {.has_shadow = root.real != autodiff::Real::none || root.copy_group != 0,
-         .overlap = uint32_t(index)});
+         .overlap = uint32_t(index),
+         .is_aligned = 1});
   }
   return generate(request);
 }

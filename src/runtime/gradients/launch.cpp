@@ -145,7 +145,8 @@ class Launcher::Run {
       const bool may_privatise = copies != 0 && copies <= room && !roots_[index].written;
       room -= may_privatise ? copies : 0;
       request.roots.push_back(
-          {shadow.address != nullptr, overlaps.findLeader(index), may_privatise, shadow.layout});
+          {shadow.address != nullptr, overlaps.findLeader(index), may_privatise, shadow.layout,
+           device_.is_gpu() && std::bit_cast<uintptr_t>(shadow.address) % 16 == 0});
     }
     return request;
   }
