@@ -12,14 +12,13 @@
 #include <sstream>
 #include <vector>
 
-// The host only plans launches. Inlining and unrolling that would double the time to compile.
+// The host only plans launches. This tells Cuvee to spend little time on optimising that.
 #ifndef __CUDA_ARCH__
 #pragma clang attribute push(__attribute__((minsize)), apply_to = function)
 #endif
 
 #include <cuvee/array/array.hpp>
 #include <cuvee/array/create.hpp>
-#include <cuvee/array/npy.hpp>
 #include <cuvee/array/operators.hpp>
 #include <cuvee/array/print.hpp>
 #include <cuvee/array/rearrange.hpp>
@@ -30,3 +29,6 @@
 #ifndef __CUDA_ARCH__
 #pragma clang attribute pop
 #endif
+
+// This one has loops over the elements.
+#include <cuvee/array/npy.hpp>

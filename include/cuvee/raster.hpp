@@ -12,8 +12,10 @@
 
 #include <cuvee/raster/aggregates.hpp>
 #include <cuvee/raster/canvas.hpp>
-#include <cuvee/raster/shade.hpp>
 
 #ifndef __CUDA_ARCH__
 #pragma clang attribute pop
 #endif
+
+// This one has loops over the pixels.
+#include <cuvee/raster/shade.hpp>

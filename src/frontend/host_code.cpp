@@ -65,6 +65,27 @@ void redirect_library_thread_locals(llvm::Module& module) {
   }
 }
 
+/// The array and raster headers mark the code that only plans launches as `minsize`. There is much
+/// of it and it runs for nanoseconds, so it gets a few quick passes and is then left alone.
+void finish_planning_code(llvm::Module& module, llvm::TargetMachine& machine) {
+  const auto only_plans = [](const llvm::Function& function) {
+    return function.hasMinSize() && !function.isDeclaration() &&
+           function.getName().contains("5cuvee");
+  };
+  if (llvm::none_of(module, only_plans)) return;
+  run_passes(module,
+             "globaldce,function(lower-expect,sroa),cgscc(inline,function(sroa,early-cse,"
+             "simplifycfg)),globaldce",
+             &machine);
+  for (llvm::Function& function : llvm::make_filter_range(module, only_plans)) {
+    for (const auto kind : {llvm::Attribute::MinSize, llvm::Attribute::OptimizeForSize,
+                            llvm::Attribute::AlwaysInline})
+      function.removeFnAttr(kind);
+    function.addFnAttr(llvm::Attribute::NoInline);
+    function.addFnAttr(llvm::Attribute::OptimizeNone);
+  }
+}
+
 }  // namespace
 
 std::string compile_host_code(llvm::Module& module, const std::string& unit,
@@ -81,6 +102,7 @@ std::string compile_host_code(llvm::Module& module, const std::string& unit,
       Target{host_triple, "x86-64", ""}.machine(level.value_or(llvm::CodeGenOptLevel::Default));
   {
     const Trace trace("optimise host code");
+    if (options.host_optimization > 0) finish_planning_code(module, *machine);
     run_passes(module, std::format("globaldce,default<O{}>", options.host_optimization),
                machine.get());
   }

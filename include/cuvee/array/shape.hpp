@@ -17,8 +17,9 @@ inline constexpr int max_rank = 8;
 
 namespace detail {
 
+/// By value, so that texts of all lengths share an instance.
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void reject(const Parts&... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void reject(Parts... parts) {
   std::ostringstream message;
   (message << ... << parts);
   throw Error(message.str());

@@ -1,5 +1,6 @@
 // What is kept for each pixel. `of(column)` readies an aggregate for a pass, in which rows whose
-// value is NaN are skipped. Results have the shape (height, width).
+// value is NaN are skipped. Results have the shape (height, width). Some are templates only so that
+// programs that do not use them need not compile their kernels.
 #pragma once
 
 #include <cuvee/raster/canvas.hpp>
@@ -114,7 +115,10 @@ class Sum {
   explicit Sum(const Canvas& canvas) : sums_(canvas) {}
   auto of(const ArrayLike auto& values) { return sums_.feed<detail::Use::sum>(values); }
   void clear() { sums_.clear(); }
-  Array<double> result() const { return map(detail::NanIfBlank(), sums_.plane()); }
+  template <class Decode = detail::NanIfBlank>
+  Array<double> result() const {
+    return map(Decode(), sums_.plane());
+  }
 
  private:
   detail::Totals sums_;
@@ -135,7 +139,10 @@ class Mean {
     counts_.clear();
   }
 
-  Array<double> result() const { return sums_.plane() / counts_.plane(); }
+  template <class Grid = Array<double>>
+  Grid result() const {
+    return Grid(sums_.plane()) / counts_.plane();
+  }
 
  private:
   detail::Totals sums_, counts_;
