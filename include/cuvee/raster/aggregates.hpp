@@ -10,6 +10,7 @@ namespace detail {
 
 struct Ones {
   static constexpr bool raises = false;
+  static constexpr bool counts = true;
   __device__ bool read(Index) const { return true; }
   __device__ Mark mark(bool, const Coverage& coverage) const {
     return {coverage.whole - coverage.earlier, 0, raises};
@@ -21,6 +22,7 @@ enum class Use : std::uint8_t { count, count_whole, sum, highest, lowest, catego
 template <Use How, class T>
 struct Column {
   static constexpr bool raises = How == Use::highest || How == Use::lowest;
+  static constexpr bool counts = !raises && How != Use::sum;
   __device__ T read(Index row) const { return data[row]; }
 
   __device__ Mark mark(T read, const Coverage& coverage) const {

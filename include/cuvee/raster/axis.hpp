@@ -35,13 +35,21 @@ struct Ruler {
     const double start = is_log ? std::log10(low) : low;
     factor = pixels / ((is_log ? std::log10(high) : high) - start);
     offset = -start * factor;
+    if (least_float < low) least_float = std::nextafter(least_float, INFINITY);
+    if (greatest_float > high) greatest_float = std::nextafter(greatest_float, -INFINITY);
     if (pixels <= 0) cuvee::detail::reject("a canvas cannot be ", pixels, " pixels across");
     if (!(factor > 0 && std::isfinite(factor) && std::isfinite(offset)))
       cuvee::detail::reject("a ", is_log ? "log" : "linear", " axis cannot run from ", low, " to ",
                             high);
   }
 
-  __device__ bool holds(double value) const { return (value >= low) & (value <= high); }
+  template <class T>
+  __device__ bool holds(T value) const {
+    if constexpr (std::is_same_v<T, float>)
+      return (value >= least_float) & (value <= greatest_float);
+    const auto wide = cuvee::detail::convert<double>(value);
+    return (wide >= low) & (wide <= high);
+  }
 
   /// In pixels from the low edge.
   template <class T>
@@ -58,6 +66,7 @@ struct Ruler {
   }
 
   double low, high, factor, offset;
+  float least_float = float(low), greatest_float = float(high);  ///< Within the range.
   int pixels;
   bool is_log;
 };

@@ -46,16 +46,18 @@ struct Placed {
 };
 
 struct Layers {
-  double* cells;
   int width, height, channels;
   int cache_bits;
   __host__ __device__ int size() const { return width * height * channels; }
 };
 
-/// For the CPU, where each block has a layer of its own.
+/// For the CPU, where each block has a layer of its own. Whole counts take half the cache.
+template <class Cell>
 struct OwnLayer {
   __device__ void put(int cell, const Mark& mark) const {
-    if (mark.raises) {
+    if constexpr (std::is_integral_v<Cell>) {
+      atomicAdd_block(cells + cell, 1);
+    } else if (mark.raises) {
       atomicMax_block(reinterpret_cast<long long*>(cells + cell),
                       ordered(__double_as_longlong(mark.value)));
     } else {
@@ -63,7 +65,7 @@ struct OwnLayer {
     }
   }
 
-  double* cells;
+  Cell* cells;
 };
 
 inline constexpr int free_slot = -1;
@@ -133,9 +135,10 @@ __device__ Pen<Layer, Fetch> make_pen(const Layer& layer, const Layers& layers,
 /// Operand 0 is the row of the columns, and operand 1 the vertex of a line.
 using Item = Offsets<2>;
 
-template <class Glyph, class... Inputs>
-__global__ void draw_tiles(Glyph glyph, Tiles<2> tiles, Layers layers, Placed<Inputs>... inputs) {
-  const OwnLayer layer = {layers.cells + Index(blockIdx.x) * layers.size()};
+template <class Cell, class Glyph, class... Inputs>
+__global__ void draw_tiles(Cell* cells, Glyph glyph, Tiles<2> tiles, Layers layers,
+                           Placed<Inputs>... inputs) {
+  const OwnLayer<Cell> layer = {cells + Index(blockIdx.x) * layers.size()};
 #pragma nounroll
   for (Index tile = blockIdx.x; tile < tiles.count; tile += gridDim.x) {
     tiles.for_each(tile, [&](const Item& item) {
@@ -180,11 +183,12 @@ inline constexpr int draw_threads = 1024;
 /// in one sector with one instruction, and cost the cache no more than one would.
 template <bool Caches, class Glyph, class... Inputs>
 __global__ void __launch_bounds__(draw_threads)
-    draw_items(Glyph glyph, Walk<2> items, Index count, Layers layers, Placed<Inputs>... inputs) {
+    draw_items(double* cells, Glyph glyph, Walk<2> items, Index count, Layers layers,
+               Placed<Inputs>... inputs) {
   extern __shared__ double raster_cache[];
   const int slots = Caches ? 1 << layers.cache_bits : 0;
   const CommonLayer<Caches> layer = {
-      layers.cells, raster_cache, reinterpret_cast<int*>(raster_cache + slots), layers.cache_bits};
+      cells, raster_cache, reinterpret_cast<int*>(raster_cache + slots), layers.cache_bits};
   for (int slot = int(threadIdx.x); slot < slots; slot += int(blockDim.x)) {
     layer.sums[slot] = blank;
     layer.owners[slot] = free_slot;
@@ -217,22 +221,21 @@ __global__ void __launch_bounds__(draw_threads)
 
   __syncthreads();
   for (int slot = int(threadIdx.x); slot < slots; slot += int(blockDim.x)) {
-    if (layer.owners[slot] != free_slot)
-      atomicAdd(layers.cells + layer.owners[slot], layer.sums[slot]);
+    if (layer.owners[slot] != free_slot) atomicAdd(cells + layer.owners[slot], layer.sums[slot]);
   }
 }
 
 /// `totals` has `channels` for each pixel, which start at `first_channel` of each layer's.
-template <bool Raises>
-__global__ void merge_layers(double* totals, int channels, Layers layers, int count,
-                             int first_channel) {
+template <bool Raises, class Cell>
+__global__ void merge_layers(double* totals, int channels, const Cell* cells, Layers layers,
+                             int count, int first_channel) {
   const int pixel = int(blockIdx.x * blockDim.x + threadIdx.x);
   if (pixel >= layers.width * layers.height) return;
+  const Index first = Index(pixel) * layers.channels + first_channel;
   for (int channel = 0; channel < channels; ++channel) {
     double total = totals[Index(pixel) * channels + channel];
     for (Index layer = 0; layer < count; ++layer) {
-      const double part = layers.cells[layer * layers.size() + Index(pixel) * layers.channels +
-                                       first_channel + channel];
+      const double part = cells[layer * layers.size() + first + channel];
       if constexpr (Raises) {
         total = __double_as_longlong(part) > __double_as_longlong(total) ? part : total;
       } else {
@@ -262,6 +265,26 @@ auto feeds_of(const Aggregate& aggregate) {
   }
 }
 
+template <class Glyph, class... Inputs>
+void draw_on_gpu(double* cells, const Glyph& glyph, const Loops<2>& items, const Layers& layers,
+                 const Placed<Inputs>&... inputs) {
+  bool is_taped = false;
+  cuvee_tape_any_recording(&is_taped);
+  const auto kernel =
+      is_taped ? draw_items<false, Glyph, Inputs...> : draw_items<true, Glyph, Inputs...>;
+  const size_t bytes = is_taped ? 0 : slot_bytes << layers.cache_bits;
+  check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                             cudaFuncAttributeMaxDynamicSharedMemorySize, int(bytes)));
+  // Few items may be long ones, so they are spread over small blocks.
+  const Index count = items.count();
+  const int threads = count < Index{draw_threads} * hardware().processors / 4 ? 128 : draw_threads;
+  const Index blocks = least<Index>(divide_up(count, threads / 2), hardware().processors);
+  launch(kernel, {blocks, dim3(threads), 1, bytes}, cells, glyph, items, count, layers, inputs...);
+}
+
+/// An item touches a pixel twice at most, so an `int` can count this many, with room to spare.
+inline constexpr Index most_items_in_layer = 1 << 28;
+
 /// `light_items` is about how many items cost as much as clearing and merging a layer.
 template <class Glyph, class... Inputs>
 void draw_pass(const Glyph& glyph, const Loops<2>& items, Index light_items, Index rows, int width,
@@ -286,36 +309,34 @@ void draw_pass(const Glyph& glyph, const Loops<2>& items, Index light_items, Ind
   const Index count = items.count();
   if (count == 0) return;
 
-  const Index layer_count =
-      is_cpu ? least<Index>(divide_up(count, light_items), hardware().processors) : 1;
-  const Array<double> cells = full({layer_count, height, width, channels}, blank);
   const int cache_bits = bits_for(Index(hardware().shared_bytes / slot_bytes) + 1) - 1;
-  const Layers layers = {cells.data(), width, height, int(channels), cache_bits};
+  const Layers layers = {width, height, int(channels), cache_bits};
   [&]<size_t... Place>(std::index_sequence<Place...>) {
-    if (is_cpu) {
-      const Tiles<2> tiles =
-          tiles_for_lanes(items, std::clamp<Index>(count / layer_count / 256, 1, 256) * warp_lanes);
-      launch(draw_tiles<Glyph, Inputs...>, {layer_count, warp_lanes}, glyph, tiles, layers,
-             Placed<Inputs>{feeds.input, firsts[Place]}...);
-    } else {
-      bool is_taped = false;
-      cuvee_tape_any_recording(&is_taped);
-      const auto kernel =
-          is_taped ? draw_items<false, Glyph, Inputs...> : draw_items<true, Glyph, Inputs...>;
-      const size_t bytes = is_taped ? 0 : slot_bytes << cache_bits;
-      check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
-                                 cudaFuncAttributeMaxDynamicSharedMemorySize, int(bytes)));
-      // Few items may be long ones, so they are spread over small blocks.
-      const int threads =
-          count < Index{draw_threads} * hardware().processors / 4 ? 128 : draw_threads;
-      const Index blocks = least<Index>(divide_up(count, threads / 2), hardware().processors);
-      launch(kernel, {blocks, dim3(threads), 1, bytes}, glyph, items, count, layers,
-             Placed<Inputs>{feeds.input, firsts[Place]}...);
+    const auto draw_on = [&]<class Cell>(Cell empty, Index layer_count, const auto& draw) {
+      const Array<Cell> cells = full({layer_count, height, width, channels}, empty);
+      draw(cells.data(), Placed<Inputs>{feeds.input, firsts[Place]}...);
+      (launch(merge_layers<Inputs::raises, Cell>, {divide_up(Index{width} * height, block_threads)},
+              feeds.totals->data(), int(feeds.totals->shape()[2]), cells.data(), layers,
+              int(layer_count), firsts[Place]),
+       ...);
+    };
+    if (!is_cpu) {
+      return draw_on(blank, 1, [&](double* cells, const auto&... inputs) {
+        draw_on_gpu(cells, glyph, items, layers, inputs...);
+      });
     }
-    (launch(merge_layers<Inputs::raises>, {divide_up(Index{width} * height, block_threads)},
-            feeds.totals->data(), int(feeds.totals->shape()[2]), layers, int(layer_count),
-            firsts[Place]),
-     ...);
+    using Cell = std::conditional_t<(Inputs::counts && ...) && requires {
+      Glyph::covers_whole_pixels;
+    }, int, double>;
+    const Index layer_count =
+        most(least<Index>(divide_up(count, light_items), hardware().processors),
+             divide_up(count, most_items_in_layer));
+    const Tiles<2> tiles =
+        tiles_for_lanes(items, std::clamp<Index>(count / layer_count / 256, 1, 256) * warp_lanes);
+    draw_on(Cell(blank), layer_count, [&](Cell* cells, const auto&... inputs) {
+      launch(draw_tiles<Cell, Glyph, Inputs...>, {layer_count, warp_lanes}, cells, glyph, tiles,
+             layers, inputs...);
+    });
   }(std::index_sequence_for<Inputs...>());
 }
 

@@ -9,10 +9,11 @@ namespace cuvee::raster::detail {
 
 template <class X, class Y>
 struct Points {
+  static constexpr bool covers_whole_pixels = true;
+
   __device__ auto load(const Item& item) const {
     return [this, i = item[0], x = xs[item[0]], y = ys[item[0]]](const auto&... rest) {
-      if (across.holds(convert<double>(x)) & up.holds(convert<double>(y)))
-        append(i, across.pixel(x), up.pixel(y), rest...);
+      if (across.holds(x) & up.holds(y)) append(i, across.pixel(x), up.pixel(y), rest...);
     };
   }
 
@@ -124,6 +125,8 @@ struct Path {
 /// Bresenham's lines. A segment leaves its first pixel to the one before.
 template <class X, class Y>
 struct Lines {
+  static constexpr bool covers_whole_pixels = true;
+
   __device__ void operator()(const Item& item, const auto&... rest) const {
     const Stretch xs_here = xs.segment(item), ys_here = ys.segment(item);
     const Clip clip = path.clip(xs_here, ys_here);
@@ -179,12 +182,13 @@ struct Stroke {
     const bool steep = ::fabs(direction.y) > ::fabs(direction.x);
     const auto turned = [&](double2 point) { return steep ? double2{point.y, point.x} : point; };
     const double2 start = turned(from), stop = turned(to), slope = turned(direction);
-    const double spread = reach / ::fabs(slope.x);
+    const double spread = reach / ::fabs(slope.x), rate = slope.y / slope.x;
     const int last = ::min(int(::fmax(start.x, stop.x) + reach), (steep ? height : width) - 1);
-    for (int major = ::max(int(::fmin(start.x, stop.x) - reach), 0); major <= last; ++major) {
-      const double centre = start.y + (major - start.x) * slope.y / slope.x;
+    for (int major = ::max(int(::ceil(::fmin(start.x, stop.x) - reach)), 0); major <= last;
+         ++major) {
+      const double centre = start.y + (major - start.x) * rate;
       const int top = ::min(int(centre + spread), (steep ? width : height) - 1);
-      for (int minor = ::max(int(centre - spread), 0); minor <= top; ++minor)
+      for (int minor = ::max(int(::ceil(centre - spread)), 0); minor <= top; ++minor)
         visit(steep ? minor : major, steep ? major : minor);
     }
   }
@@ -217,23 +221,21 @@ struct SmoothLines {
 
     // A line thinner than a pixel is drawn fainter instead.
     const double reach = (::fmax(width, 1.0) + 1) / 2;
+    const double strength = ::fmin(width, 1.0);
     const auto cover = [&](double distance) {
-      return ::fmin(::fmax(reach - distance, 0.0), 1.0) * ::fmin(width, 1.0);
+      return least(most(reach - distance, 0.0), 1.0) * strength;
     };
     stroke.for_each_near(reach, path.across.pixels, path.up.pixels, [&](int x, int y) {
       const double along = stroke.along(stroke.from, x, y);
       const double past_before = before.along(stroke.from, x, y);
-      Coverage coverage = {0, 0};
-      if (along < 0) {
-        if (!joins || past_before > 0)
-          coverage.whole = cover(::hypot(x - stroke.from.x, y - stroke.from.y));
-      } else if (along > stroke.length) {
-        if (caps_end) coverage.whole = cover(::hypot(x - stroke.to.x, y - stroke.to.y));
-      } else {
-        coverage.whole = cover(stroke.aside(x, y));
-        if (joins && past_before >= -before.length && past_before <= 0)
-          coverage.earlier = cover(before.aside(x, y));
-      }
+      const bool is_before = along<0, is_after = along> stroke.length;
+      const double aside = stroke.aside(x, y);
+      const double beyond = is_before ? along : is_after ? along - stroke.length : 0;
+      const bool is_drawn = is_before ? !joins | (past_before > 0) : !is_after | caps_end;
+      const bool overlaps =
+          !is_before & !is_after & joins & (past_before >= -before.length) & (past_before <= 0);
+      const Coverage coverage = {is_drawn ? cover(::sqrt(aside * aside + beyond * beyond)) : 0,
+                                 overlaps ? cover(before.aside(x, y)) : 0};
       if (coverage.whole > coverage.earlier) append(item[0], x, y, rest.covering(coverage)...);
     });
   }
@@ -247,6 +249,7 @@ struct SmoothLines {
 /// Fills columns from a line to its base. A base that is a line is left out, so that areas stack.
 template <class X, class Y, class Base>
 struct Areas {
+  static constexpr bool covers_whole_pixels = true;
   static constexpr bool stacks = !std::is_same_v<Base, Zero>;
 
   __device__ void operator()(const Item& item, const auto&... rest) const {

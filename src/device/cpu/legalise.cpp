@@ -108,6 +108,12 @@ class Legaliser {
     const double end = std::ldexp(1.0, int(bits) - is_signed);
     Value* least = llvm::ConstantFP::get(x->getType(), is_signed ? -end : 0);
     Value* bounded = builder_.CreateSelect(builder_.CreateFCmpOGT(x, least), x, least);
+    if (is_signed && bits == 32 && x->getType()->getScalarType()->isDoubleTy()) {
+      Value* greatest = llvm::ConstantFP::get(x->getType(), end - 1);
+      return builder_.CreateFPToSI(
+          builder_.CreateSelect(builder_.CreateFCmpOLT(bounded, greatest), bounded, greatest),
+          type());
+    }
     Value* result =
         is_signed ? builder_.CreateFPToSI(bounded, type()) : builder_.CreateFPToUI(bounded, type());
     const llvm::APInt greatest = llvm::APInt::getLowBitsSet(bits, bits - is_signed);

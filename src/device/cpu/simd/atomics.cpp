@@ -80,6 +80,45 @@ bool take_tickets(Lanes& lanes, Update& update, bool is_private) {
   return true;
 }
 
+/// For an update with no lock and no result. Unless few lanes are active, the others update spare
+/// words, so that there is no branch to mispredict.
+void scatter_update(Lanes& lanes, Update& update) {
+  constexpr unsigned batch = 8;
+  llvm::IRBuilder<>& builder = lanes.builder;
+  Value* address = update.getPointerOperand();
+  Value* operand = update.getValOperand();
+  const auto all_at_once = [&] {
+    Value* spare = builder.CreateGEP(update.getType(), lanes.scratch(lanes.widen(update.getType())),
+                                     lanes.ramp(builder.getInt64Ty()));
+    llvm::AllocaInst* places = lanes.spill(lanes.blend(
+        lanes.mask, builder.CreateAddrSpaceCast(lanes.vector(address), spare->getType()), spare));
+    llvm::AllocaInst* values =
+        lanes.shapes.of(operand).is_uniform() ? nullptr : lanes.spill(lanes.vector(operand));
+    const unsigned spacing = lanes.count / batch;
+    Value* firsts = builder.CreateICmpULT(lanes.ramp(builder.getInt32Ty()),
+                                          lanes.splat(builder.getInt32(spacing)));
+    lanes.for_each_lane(firsts, [&](Value* first) {
+      // Neighbours often have one place, so they go far apart. All operands are read before any
+      // store, which a load might otherwise have to wait for.
+      llvm::SmallVector<std::array<Value*, 2>, batch> operands;
+      for (const uint64_t eighth : {0, 4, 2, 6, 1, 5, 3, 7}) {
+        Value* lane = builder.CreateAdd(first, builder.getInt64(eighth * spacing));
+        operands.push_back(
+            {lanes.load_lane(places, builder.getPtrTy(), lane),
+             values ? lanes.load_lane(values, update.getType(), lane) : lanes.base(operand)});
+      }
+      for (const auto& [place, value] : operands) {
+        Value* old = builder.CreateLoad(update.getType(), place);
+        builder.CreateStore(llvm::buildAtomicRMWValue(update.getOperation(), builder, old, value),
+                            place);
+      }
+    });
+  };
+  Value* active = builder.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, lanes.bits_of(lanes.mask));
+  lanes.emit_if(builder.CreateICmpUGT(active, builder.getIntN(lanes.count, lanes.count / 4)),
+                all_at_once, [&] { lanes.replicate(update, drop_lock); });
+}
+
 }  // namespace
 
 void widen_atomic(Lanes& lanes, llvm::Instruction& atomic) {
@@ -96,8 +135,11 @@ void widen_atomic(Lanes& lanes, llvm::Instruction& atomic) {
     }
     if (take_tickets(lanes, *update, is_private)) return;
   }
-  if (is_private && update && update->use_empty() && widen_private_update(lanes, *update)) return;
-  lanes.replicate(atomic, is_private ? drop_lock : nullptr, is_private && atomic.use_empty());
+  if (is_private && update && update->use_empty() && !update->getType()->isVectorTy()) {
+    if (!widen_private_update(lanes, *update)) scatter_update(lanes, *update);
+    return;
+  }
+  lanes.replicate(atomic, is_private ? drop_lock : nullptr);
 }
 
 }  // namespace cuvee::cpu

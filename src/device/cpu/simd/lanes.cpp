@@ -248,14 +248,14 @@ llvm::Instruction* Lanes::copy(const llvm::Instruction& original, llvm::ArrayRef
 }
 
 void Lanes::replicate(llvm::Instruction& original,
-                      const std::function<void(llvm::Instruction*)>& adjust, bool is_quick) {
+                      const std::function<void(llvm::Instruction*)>& adjust) {
   llvm::SmallVector<llvm::AllocaInst*> spilled;
   for (Value* operand : original.operands()) {
     spilled.push_back(shapes.of(operand).is_uniform() ? nullptr : spill(vector(operand)));
   }
   llvm::Type* wide = widen(original.getType());
   llvm::AllocaInst* results = original.use_empty() ? nullptr : scratch(addressable(wide));
-  const auto run = [&](Value* lane) {
+  for_each_lane(mask, [&](Value* lane) {
     llvm::SmallVector<Value*> operands;
     for (const auto& [operand, slot] : llvm::zip(original.operands(), spilled)) {
       operands.push_back(slot ? load_lane(slot, operand->getType(), lane) : base(operand));
@@ -263,20 +263,7 @@ void Lanes::replicate(llvm::Instruction& original,
     llvm::Instruction* scalar = copy(original, operands);
     if (results) store_at(builder, results, results->getAllocatedType(), scalar, lane);
     if (adjust) adjust(scalar);
-  };
-  const auto run_active = [&] { for_each_lane(mask, run); };
-  // Neighbours often update the same place, and far apart they need not wait for each other.
-  const auto run_all = [&] {
-    const unsigned spacing = count / 8;
-    const auto firsts = llvm::map_range(llvm::seq(count), [&](unsigned lane) -> llvm::Constant* {
-      return builder.getInt1(lane < spacing);
-    });
-    for_each_lane(llvm::ConstantVector::get(llvm::to_vector(firsts)), [&](Value* first) {
-      for (const unsigned eighth : {0, 4, 2, 6, 1, 5, 3, 7})
-        run(builder.CreateAdd(first, builder.getInt64(uint64_t{eighth} * spacing)));
-    });
-  };
-  is_quick ? emit_if(all(mask), run_all, run_active) : run_active();
+  });
   if (results) {
     set_vector(&original,
                resize(builder, builder.CreateLoad(results->getAllocatedType(), results), wide));

@@ -54,11 +54,8 @@ class Lanes {
   void for_each_lane(Value* lanes, const std::function<void(Value* lane)>& body);
 
   /// Runs an original instruction for one active lane after another. `adjust` may alter the copy.
-  /// One that `is_quick` may run in any order, and gets a second, unrolled loop for when all lanes
-  /// are active.
   void replicate(llvm::Instruction& original,
-                 const std::function<void(llvm::Instruction*)>& adjust = nullptr,
-                 bool is_quick = false);
+                 const std::function<void(llvm::Instruction*)>& adjust = nullptr);
 
   /// Inserts a copy of an original instruction with new operands, and with nothing left in it that
   /// holds only for active lanes.
