@@ -7,6 +7,19 @@ namespace {
 
 constexpr int deepest_address = 16;
 
+/// The one part of an address that differs between lanes, which is often half as wide.
+Value* key_of(Value* address, const Variation& variation) {
+  for (Value* key = address;;) {
+    auto* step = llvm::dyn_cast<llvm::Instruction>(key);
+    if (!step || !llvm::isa<llvm::GetElementPtrInst, llvm::CastInst, llvm::BinaryOperator>(step) ||
+        key->getType()->isIntegerTy(32))
+      return key;
+    const auto varies = [&](const Value* part) { return variation.lanes_sharing(part) < 32; };
+    if (llvm::count_if(step->operand_values(), varies) != 1) return key;
+    key = *llvm::find_if(step->operand_values(), varies);
+  }
+}
+
 }  // namespace
 
 void Accumulation::note_atomic(const llvm::Instruction& access, const std::string& why) {
@@ -83,7 +96,7 @@ void Accumulation::deposit_now(llvm::LoadInst& load, const Deposit& deposit) {
                         ? "the address depends on data, so other threads may read the same element"
                         : "other threads may read the same element");
   if (from_data && analysis_.request.for_gpu && !load.isVolatile()) {
-    if (shadows_.of(load).exists) return add_across_neighbours(builder_, deposit);
+    if (shadows_.of(load).exists) return add_across_neighbours(builder_, deposit.address, deposit);
     return scattered_.emplace_back(load.getPointerOperand(), deposit), void();
   }
   add_atomically(builder_, deposit, !analysis_.is_global(load));
@@ -203,7 +216,7 @@ void Accumulation::settle_scattered() {
           {builder_.CreatePtrAdd(lowest.address, builder_.getInt64(distance - start)),
            deposit.amount, deposit.stored});
     }
-    add_across_neighbours(builder_, deposits);
+    add_across_neighbours(builder_, replay_.value(key_of(lead, analysis_.variation)), deposits);
   }
 }
 

@@ -91,7 +91,8 @@ void add_across_lanes(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposi
 }
 
 // Each run of neighbours with one address, cut into lengths of `longest_run`, makes one atomic.
-void add_across_neighbours(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits) {
+void add_across_neighbours(llvm::IRBuilder<>& builder, Value* key,
+                           llvm::ArrayRef<Deposit> deposits) {
   std::vector<Variable> amounts;
   for (const Deposit& deposit : deposits) amounts.emplace_back(builder, deposit.amount);
   const Variable leads(builder, builder.getTrue());
@@ -99,7 +100,7 @@ void add_across_neighbours(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> d
     Value* all = builder.getInt32(~0U);
     Value* lane = lane_number(builder);
     Value* starts_run = builder.CreateIsNull(builder.CreateAnd(lane, longest_run - 1));
-    for (Value* word : split_into_words(builder, deposits[0].address)) {
+    for (Value* word : split_into_words(builder, key)) {
       Value* previous = builder.CreateIntrinsic(
           intrinsic::nvvm_shfl_sync_up_i32, {all, word, builder.getInt32(1), builder.getInt32(0)});
       starts_run = builder.CreateOr(builder.CreateICmpNE(previous, word), starts_run);

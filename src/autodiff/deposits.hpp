@@ -20,7 +20,9 @@ void add_atomically(llvm::IRBuilder<>& builder, const Deposit& deposit, bool own
 void add_across_lanes(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits, unsigned lanes);
 
 /// For addresses at fixed distances, which neighbouring lanes often turn out to have in common.
-void add_across_neighbours(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits);
+/// Those lanes are the ones with equal keys.
+void add_across_neighbours(llvm::IRBuilder<>& builder, Value* key,
+                           llvm::ArrayRef<Deposit> deposits);
 
 /// For addresses that the whole block has in common. All its threads must come here.
 void add_across_block(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits,

@@ -21,6 +21,20 @@ bool is_kernel(const llvm::Function& function) {
 
 bool is_special(const llvm::GlobalValue& value) { return value.getName().starts_with("llvm."); }
 
+/// About what LLVM keeps in order to read the rest of a module later.
+constexpr size_t reader_bytes = size_t{40} << 10;
+
+/// An index needs to know only that each function is defined.
+void drop_reader(llvm::Module& index) {
+  for (llvm::Function& function : index) {
+    if (!function.isMaterializable()) continue;
+    function.setIsMaterializable(false);
+    llvm::IRBuilder<>(llvm::BasicBlock::Create(index.getContext(), "", &function))
+        .CreateUnreachable();
+  }
+  check(index.materializeAll());
+}
+
 /// Whether each device supplies this itself.
 bool is_built_in(const llvm::GlobalValue& value) {
   const llvm::StringRef name = value.getName();
@@ -67,6 +81,7 @@ void Library::add(const std::string& name, Bytes bitcode) {
   // One context serves all indexes, since an interpreter adds thousands.
   static llvm::LLVMContext& context = *make_context().release();
   unit.index.module = read_bitcode_lazily(unit.bitcode.view(), context);
+  if (unit.bitcode.view().size() < reader_bytes) drop_reader(*unit.index);
   for (llvm::GlobalValue& value : unit.index->global_values()) {
     if (!value.hasName()) value.setName("unnamed");
     if (value.isDeclaration() || is_special(value)) continue;
