@@ -178,8 +178,9 @@ Value* FloatExtractor::build(Value* bits, uint64_t offset, llvm::Type* type,
     Value* upper = extract(bits, offset + 16, builder.getBFloatTy(), user);
     return llvm::IRBuilder<>(user).CreateFPExt(upper, type);
   }
-  return type->isDoubleTy() ? join_shuffled_halves(bits, offset, bits, offset + 32, type, user)
-                            : nullptr;
+  return type->isDoubleTy() && llvm::isa<llvm::BinaryOperator>(source)
+             ? join_shuffled_halves(bits, offset, bits, offset + 32, type, user)
+             : nullptr;
 }
 
 }  // namespace cuvee::autodiff

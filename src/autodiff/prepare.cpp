@@ -9,6 +9,7 @@
 #include "autodiff/formula.hpp"
 #include "autodiff/request.hpp"
 #include "autodiff/rules.hpp"
+#include "autodiff/swapped_sums.hpp"
 #include "kernel/library.hpp"
 #include "kernel/prepare.hpp"
 #include "kernel/textures/operations.hpp"
@@ -69,18 +70,17 @@ void stop_at_rounding(llvm::Module& module) {
   }
 }
 
-/// Inline PTX gives shuffles that also say whether their lane was in range, which is seldom asked.
-void drop_unread_predicates(llvm::Module& module) {
+/// Inline PTX gives shuffles that also say whether their lane was in range, whatever the value.
+void split_off_predicates(llvm::Module& module) {
   for (llvm::ExtractValueInst* part : collect<llvm::ExtractValueInst>(module)) {
     auto* pair = llvm::dyn_cast<llvm::CallInst>(part->getAggregateOperand());
     const llvm::StringRef name = pair ? callee_name(*pair) : "";
-    if (!name.starts_with("llvm.nvvm.shfl.sync.") || !pair->hasOneUse() ||
-        part->getIndices()[0] != 0)
-      continue;
+    if (!name.starts_with("llvm.nvvm.shfl.sync.") || part->getIndices()[0] != 0) continue;
     replace_and_erase(part, llvm::IRBuilder<>(pair).CreateIntrinsic(
                                 llvm::Intrinsic::lookupIntrinsicID(name.drop_back()),
                                 llvm::to_vector_of<Value*>(pair->args())));
-    pair->eraseFromParent();
+    pair->setArgOperand(1, llvm::Constant::getNullValue(pair->getArgOperand(1)->getType()));
+    if (pair->use_empty()) pair->eraseFromParent();
   }
 }
 
@@ -173,7 +173,8 @@ void prepare(llvm::Module& module) {
   kernel::prepare(module, true);
   copy_written_parameters(module);
   stop_at_rounding(module);
-  drop_unread_predicates(module);
+  recognise_sums_by_swapping(module);
+  split_off_predicates(module);
   // No derivative writes to an array, so what it reads there it can read again at any time.
   for (llvm::CallInst* operation : textures::operations_in(module)) {
     if (callee_name(*operation) != textures::write_name) operation->setDoesNotAccessMemory();

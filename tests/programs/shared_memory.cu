@@ -287,3 +287,27 @@ TEST(over_48_kilobytes_by_opting_in) {
     CHECK_EACH(out, length - 1 - i % length + i / length);
   }
 }
+
+/// The values that are swapped are loaded only by the lanes that swap.
+__global__ void swap_where_odd(int* out, int distance) {
+  __shared__ int values[128];
+  const int own = threadIdx.x;
+  values[own] = own;
+  values[own + 64] = 1000 + own;
+  __syncthreads();
+  int kept = -1;
+  if (scramble(own) % 2) {
+    kept = values[own];
+    values[own] = values[own + distance];
+    values[own + distance] = kept;
+  }
+  __syncthreads();
+  out[own] = kept;
+  out[own + 64] = values[own + 64];
+}
+
+TEST(a_masked_load_stays_before_a_store) {
+  const Buffer<int> out(128);
+  swap_where_odd<<<1, 64>>>(out, 64);
+  CHECK_EACH(out, scramble(i % 64) % 2 ? i % 64 : i < 64 ? -1 : 1000 + i % 64);
+}

@@ -133,6 +133,11 @@ class Access {
 
  private:
   Value* emit_scattered(Value* pointers) {
+    // LLVM would give each lane a branch of its own, which is slow to compile and to predict.
+    if (stored_ && !lanes_.processor.has_avx512() && !lanes_.all_active()) {
+      lanes_.replicate(original_);
+      return stored_;
+    }
     if (stored_)
       return tag(builder_.CreateMaskedScatter(stored_, pointers, alignment_, lanes_.mask));
     return tag(builder_.CreateMaskedGather(lanes_.widen(element_), pointers, alignment_,
@@ -210,8 +215,9 @@ class Access {
           builder_.CreateAlignedStore(builder_.CreateSelect(mask, stored, old), start, alignment_));
     }
     if (stored) return tag(builder_.CreateMaskedStore(stored, start, alignment_, mask));
-    return tag(
-        builder_.CreateMaskedLoad(zeros(count)->getType(), start, alignment_, mask, zeros(count)));
+    // Unless it is frozen, LLVM 22 moves a masked load down to a blend of it, past any store.
+    return builder_.CreateFreeze(tag(
+        builder_.CreateMaskedLoad(zeros(count)->getType(), start, alignment_, mask, zeros(count))));
   }
 
   /// A masked access that misses the cache is slow even with every lane set, so test for that.
