@@ -94,11 +94,26 @@ bool is_whole_expression(Tokens tokens) {
                                           minusminus, kw_true, kw_false, kw_nullptr, unknown);
 }
 
+/// Of a declaration that has no semicolon: `int x = 1` and `Point p{1, 2}` lack nothing else.
+bool is_whole_variable(Tokens tokens) {
+  int depth = 0;
+  for (const Token& token : tokens) {
+    if (depth == 0 &&
+        token.isOneOf(kw_template, kw_operator, kw_struct, kw_class, kw_union, kw_enum, l_paren))
+      return false;
+    if (depth == 0 && token.isOneOf(equal, l_brace)) return is_whole_expression(tokens);
+    depth += nesting_change(token);
+  }
+  return false;
+}
+
 /// `T* f() {...}` passes for an expression, and is over at its brace all the same.
 size_t item_length(Tokens tokens) {
-  if (looks_like_declaration(tokens)) return outline_declaration(tokens).length;
-  const size_t length = statement_length(tokens);
-  return length > tokens.size() && is_whole_expression(tokens) ? tokens.size() : length;
+  const bool declares = looks_like_declaration(tokens);
+  const size_t length = declares ? outline_declaration(tokens).length : statement_length(tokens);
+  if (length <= tokens.size()) return length;
+  return (declares ? is_whole_variable(tokens) : is_whole_expression(tokens)) ? tokens.size()
+                                                                              : length;
 }
 
 }  // namespace
@@ -141,10 +156,15 @@ bool continues(const std::string& cell, const std::string& line) {
   const std::vector<Token> before = RawText(cell).tokens;
   if (next.empty() || before.empty()) return false;
   if (next[0].isOneOf(kw_else, kw_catch)) return true;
-  if (next[0].is(l_brace)) return before.back().is(r_paren) && next.size() == 1;
-  return before.back().isNot(semi) &&
-         next[0].isOneOf(lessless, lesslessless, period, arrow, question, colon, clang::tok::pipe,
-                         pipepipe, ampamp);
+  if (next[0].is(l_brace)) return before.back().is(r_paren);
+  if (before.back().is(semi)) return false;
+  // These may also start an expression, but then have no space after them.
+  if (next[0].isOneOf(plus, minus, star, amp)) return next.size() > 1 && next[1].hasLeadingSpace();
+  if (isStringLiteral(next[0].getKind()) && isStringLiteral(before.back().getKind()))
+    return llvm::any_of(before, [](const Token& token) { return token.isOneOf(equal, lessless); });
+  return next[0].isOneOf(lessless, lesslessless, period, arrow, question, colon, clang::tok::pipe,
+                         pipepipe, ampamp, slash, caret, comma, semi, equal, equalequal,
+                         exclaimequal, less, greater, lessequal, greaterequal, greatergreater);
 }
 
 }  // namespace cuvee::frontend
