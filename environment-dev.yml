@@ -2,9 +2,9 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
-  - numpy=2
   - datashader=0.19
+  - pytorch-cpu=2
+  - distributed
   - pytest=9
   - pytest-xdist=3
   - ruff=0.16

@@ -23,5 +23,10 @@ dependencies:
   - xeus=6.0
   - xeus-zmq=4.0
   - nlohmann_json=3.12
+  - python=3.12
+  - numpy=2
+  - nanobind=2
+  - dlpack=1
+  - cloudpickle=3
   - cmake=4
   - ninja=1

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runner import cells, gradients, kernels, latency, launch, libraries, textures
+from runner import cells, gradients, kernels, latency, launch, libraries, python, textures
 from runner.commands import BenchmarkError, UnavailableError
 from runner.host import Host, find_host
 from runner.tables import print_heading, print_skipped
@@ -20,15 +20,18 @@ TITLES = {
     "rasters": "Rasters",
     "textures": "Textures",
     "cells": "Cells of the interpreter",
+    "python": "Python",
 }
 
 
 def parse_arguments() -> tuple[list[str], list[str]]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", choices=TITLES, help="default: all that can run here")
-    parser.add_argument("workloads", nargs="*", help="for cpu, gpu and gradients; default: all")
+    parser.add_argument(
+        "workloads", nargs="*", help="for cpu, gpu, gradients and python; default: all"
+    )
     arguments = parser.parse_args()
-    if arguments.workloads and arguments.name not in ("cpu", "gpu", "gradients"):
+    if arguments.workloads and arguments.name not in ("cpu", "gpu", "gradients", "python"):
         parser.error(f"{arguments.name} has no workloads to choose from")
     return [arguments.name] if arguments.name else list(TITLES), arguments.workloads
 
@@ -53,6 +56,8 @@ def run_benchmark(name: str, host: Host, workloads: list[str]) -> None:
             textures.run(host)
         case "cells":
             cells.run(host)
+        case "python":
+            python.run(host, workloads)
 
 
 def main() -> int:

@@ -51,8 +51,12 @@ CompiledSide compile_side(Side side, const Unit& unit, const std::string& source
 }  // namespace
 
 Unit compile_unit(const std::string& file, const Options& options, const Cache& cache) {
+  return compile_unit(file, read_source(file), options, cache);
+}
+
+Unit compile_unit(const std::string& file, const std::string& source, const Options& options,
+                  const Cache& cache) {
   const Trace trace("compile", file);
-  const std::string source = read_source(file);
   const Side side = host_side(file, options);
   const Digest key =
       cache_key("unit", std::filesystem::current_path().string(), file, source,

@@ -20,5 +20,8 @@ struct Unit {
 
 /// Compiles a .cu, .cpp or .c file, or finds it in the cache. `options.architecture` must be set.
 Unit compile_unit(const std::string& file, const Options& options, const Cache& cache);
+/// The same, for text that stands in for the file's contents.
+Unit compile_unit(const std::string& file, const std::string& source, const Options& options,
+                  const Cache& cache);
 
 }  // namespace cuvee::frontend

@@ -65,7 +65,8 @@ std::pair<uint32_t, bool> Allocations::examine(llvm::ArrayRef<kernel::Parameter>
     const char* address = *static_cast<const char* const*>(arguments[index]);
     if (!address) continue;
     const auto* into = ranges_.find(address);
-    const bool inside = into && into->start != reinterpret_cast<uintptr_t>(address);
+    const bool inside =
+        into && (!has_end_pointers || into->start != reinterpret_cast<uintptr_t>(address));
     pointers.push_back({index, into, inside ? nullptr : ranges_.find(address - 1)});
   }
   uint32_t isolated = 0;

@@ -32,6 +32,9 @@ class Allocations {
   std::pair<uint32_t, bool> examine(llvm::ArrayRef<kernel::Parameter> parameters,
                                     void** arguments) const;
 
+  /// Whether a kernel may be given the address just past an allocation, and count back from it.
+  bool has_end_pointers = true;
+
  private:
   struct Nothing {};
 

@@ -7,12 +7,14 @@
 #include "support/loader.hpp"
 #include "support/per_thread.hpp"
 
-/// The device's own version of a function, looked up once.
-#define CUVEE_DEVICES(name)                                                      \
+#define CUVEE_LOOK_UP_ONCE(name)                                                 \
   ([] {                                                                          \
     static const auto function = CUVEE_RUNTIME_FUNCTION(context().device, name); \
     return function;                                                             \
   }())
+/// The device's own version of a function. One process may use both devices.
+#define CUVEE_DEVICES(name) \
+  (context().device.is_gpu() ? CUVEE_LOOK_UP_ONCE(name) : CUVEE_LOOK_UP_ONCE(name))
 
 #define CUVEE_DEFINE(name, ...) \
   functions[#name] = as_cuda_function(decltype(&::name){}, __VA_ARGS__)

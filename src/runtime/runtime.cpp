@@ -7,6 +7,7 @@ namespace cuvee::runtime {
 namespace {
 
 Runtime* the_runtime = nullptr;
+thread_local Runtime* chosen_runtime = nullptr;
 
 }  // namespace
 
@@ -16,7 +17,9 @@ Runtime::Runtime(Device& device, const Cache& cache) : context(device, cache) {
   add_gradient_functions(intercepted_);
 }
 
-Runtime& Runtime::current() { return *the_runtime; }
+Runtime& Runtime::current() { return chosen_runtime ? *chosen_runtime : *the_runtime; }
+
+void Runtime::make_current() { chosen_runtime = this; }
 
 Kernel& Runtime::kernel(const std::string& symbol) {
   const std::scoped_lock lock(mutex_);

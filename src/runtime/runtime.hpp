@@ -12,6 +12,7 @@ namespace cuvee::runtime {
 
 /// The CUDA runtime as a program sees it: the device's own, with the program's kernels and
 /// variables added. There is one in a process, since programs call it through plain functions.
+/// Where there are several, as under Python, each thread says which one it means.
 class Runtime {
  public:
   Runtime(Device& device, const Cache& cache);
@@ -19,6 +20,7 @@ class Runtime {
   Runtime& operator=(const Runtime&) = delete;
 
   static Runtime& current();
+  void make_current();
 
   /// The kernel with this symbol in the library.
   Kernel& kernel(const std::string& symbol);

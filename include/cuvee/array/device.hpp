@@ -62,7 +62,8 @@ inline std::shared_ptr<void> allocate(const Shape& shape, size_t element_bytes) 
 
 inline void copy_bytes(void* target, const void* source, size_t bytes, cudaMemcpyKind kind) {
   if (bytes == 0) return;
-  check(cudaMemcpyAsync(target, source, bytes, kind, current_stream));
+  // On the CPU device an array may wrap any of the host's memory.
+  check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, current_stream));
   if (kind != cudaMemcpyDeviceToDevice) check(cudaStreamSynchronize(current_stream));
 }
 

@@ -116,6 +116,7 @@ class Launcher::Run {
         const Extent extent = context_.extent_of(address);
         classes.join(index, users.try_emplace(extent.start, index).first->second);
         // It may be the end of the allocation before.
+        if (!context_.allocations.has_end_pointers) continue;
         const Extent before =
             address == extent.start || !extent.start ? context_.extent_of(address - 1) : Extent{};
         if (before.start) classes.join(index, users.try_emplace(before.start, index).first->second);
