@@ -87,21 +87,21 @@ def launches(device: str) -> None:
         x, y = (cuda.to_device(np.ones(n, "f4")) for _ in range(2))
         kernel = cuda.jit(workloads.saxpy)
         microseconds("Python kernel, device arrays", lambda: kernel[1, 32](y, x, a))
-    if PEER == "numba-cuda":
-        return
-    libraries = {"CuPy": "cupy", "PyTorch": "torch"} if device == "gpu" else {"NumPy": "numpy"}
-    for title, name in libraries.items():
-        library = importlib.import_module(name)
-        place = {"device": "cuda"} if name == "torch" else {}
-        arguments = (*(library.ones(32, dtype=library.float32, **place) for _ in range(2)), a, n)
+
+    def launch_cuda(title: str, y: Any, x: Any) -> None:
+        name = f"C++ kernel, {title} arrays"
         if PEER == "Cuvee":
             saxpy = importlib.import_module("cuvee").compile(SAXPY).saxpy
-            microseconds(f"C++ kernel, {title} arrays", lambda k=saxpy, v=arguments: k[1, 32](*v))  # type: ignore[misc]
-        elif name == "cupy":
-            saxpy = library.RawKernel(SAXPY, "saxpy")
-            microseconds(
-                f"C++ kernel, {title} arrays", lambda k=saxpy, v=arguments: k((1,), (32,), v)
-            )  # type: ignore[misc]
+            microseconds(name, lambda: saxpy[1, 32](y, x, a, n))
+        elif title == PEER:
+            saxpy = importlib.import_module("cupy").RawKernel(SAXPY, "saxpy")
+            microseconds(name, lambda: saxpy((1,), (32,), (y, x, a, n)))
+
+    if device == "cpu":
+        launch_cuda("NumPy", *np.ones((2, 32), "f4"))
+    elif PEER != "numba-cuda":
+        launch_cuda("CuPy", *importlib.import_module("cupy").ones((2, 32), "f4"))
+        launch_cuda("PyTorch", *importlib.import_module("torch").ones(2, 32, device="cuda"))
 
 
 def autograd(device: str) -> None:
