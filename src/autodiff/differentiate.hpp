@@ -7,7 +7,7 @@
 
 namespace cuvee::autodiff {
 
-/// Uses up the module.
+/// Leaves the module in canonical form, which `differentiate` does not take.
 Interface find_interface(llvm::Module& module);
 
 struct Derivative {

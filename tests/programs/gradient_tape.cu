@@ -279,3 +279,70 @@ TEST(random_sequences_against_finite_differences) {
     CHECK(std::abs(derivative - difference) < 1e-4 * (10 + std::abs(difference)));
   }
 }
+
+/// Writes a row from another, which may be the same, in one of several ways.
+template <int way>
+__global__ void next_row(double* rows, int to, int from, int width) {
+  const auto step = [&](int i) {
+    rows[to * width + i] = sin(rows[from * width + i]) + 0.5 * rows[from * width + i];
+  };
+  if constexpr (way == 0) {
+    if (global_index() < width) step(global_index());
+  } else if constexpr (way == 1) {
+    for (int i = global_index(); i < width; i += blockDim.x * gridDim.x) step(i);
+  } else if (global_index() == 0) {
+#pragma nounroll
+    for (int i = 0; i != width; ++i) step(way == 2 ? i : width - 1 - i);
+  }
+}
+
+template <int way>
+static void check_rows() {
+  constexpr int rows = 12, steps = 30, width = 50;
+  const Doubles first = random_values<double>(rows * width, 5, way);
+  const auto pick = [](int step, int salt) { return int(scramble(step * 2 + salt) % rows); };
+  check::context = "way " + std::to_string(way);
+  for (const size_t budget : {~size_t{0}, 6 * width * sizeof(double)}) {
+    const Buffer<double> all(first), loss(1);
+    Doubles values = first, slopes(first.size(), 1), expected(first.size());
+    std::vector<int> origins = tabulate<int>(rows, [](int row) { return row; });
+    cuvee::Tape tape(budget);
+    tape.record([&] {
+      for (int step = 0; step < steps; ++step) {
+        const int to = pick(step, 0), from = pick(step, 1);
+        next_row<way><<<2, way == 1 ? 8 : 32>>>(all, to, from, width);
+        origins[to] = origins[from];
+        for (int i = 0; i < width; ++i) {
+          const double value = values[from * width + i];
+          slopes[to * width + i] = slopes[from * width + i] * (std::cos(value) + 0.5);
+          values[to * width + i] = std::sin(value) + 0.5 * value;
+        }
+      }
+      add_up<<<rows, width>>>(loss, all);
+    });
+    CHECK(tape.saved_bytes() <= steps * width * sizeof(double));
+    const Doubles after = all.read();
+    tape.backward(loss.data());
+    CHECK(all.read() == after);
+    for (int at = 0; at < rows * width; ++at)
+      expected[origins[at / width] * width + at % width] += slopes[at];
+    const Doubles found = gradient(tape, all, rows * width);
+    for (int at = 0; at < rows * width; ++at) CHECK(std::abs(found[at] - expected[at]) < 1e-9);
+  }
+}
+
+TEST(only_the_rows_that_are_overwritten_are_saved) {
+  check_rows<0>();
+  check_rows<1>();
+  check_rows<2>();
+  check_rows<3>();
+}
+
+TEST(a_history_of_states_in_one_allocation_saves_nothing) {
+  const Buffer<double> states(100 * n, 1);
+  cuvee::Tape tape;
+  tape.record([&] {
+    for (int step = 1; step < 100; ++step) next_row<1><<<1, 32>>>(states, step, step - 1, n);
+  });
+  CHECK_EQ(tape.saved_bytes(), 0u);
+}

@@ -1,6 +1,7 @@
 #include "runtime/gradients/derivatives.hpp"
 
 #include "autodiff/differentiate.hpp"
+#include "autodiff/footprint.hpp"
 #include "autodiff/prepare.hpp"
 #include "autodiff/textures.hpp"
 #include "support/error.hpp"
@@ -19,10 +20,14 @@ Derivatives::Derivatives(Context& context, std::string symbol, const Kernel& ori
     autodiff::prepare(*linked);
     return write_bitcode(*linked);
   });
-  const OwnedModule module = read_bitcode(bitcode_.view());
-  signature_ = kernel::find_signature(*module);
-  interface_ = autodiff::find_interface(*module);
+  canonical_ = read_bitcode(bitcode_.view());
+  signature_ = kernel::find_signature(*canonical_);
+  interface_ = autodiff::find_interface(*canonical_);
+  footprints_ =
+      std::make_unique<autodiff::Footprints>(kernel::kernel_of(*canonical_), interface_.roots);
 }
+
+Derivatives::~Derivatives() = default;
 
 Derivatives::Generated& Derivatives::generate(const autodiff::Request& request) {
   const std::string key = request.bytes();

@@ -4,6 +4,10 @@
 #include "autodiff/texture_use.hpp"
 #include "runtime/kernel.hpp"
 
+namespace cuvee::autodiff {
+class Footprints;
+}  // namespace cuvee::autodiff
+
 namespace cuvee::runtime {
 
 /// The derivatives that have been generated of one kernel.
@@ -17,9 +21,14 @@ class Derivatives {
   };
 
   Derivatives(Context& context, std::string symbol, const Kernel& original);
+  Derivatives(const Derivatives&) = delete;
+  Derivatives& operator=(const Derivatives&) = delete;
+  ~Derivatives();
 
   const kernel::Signature& signature() const { return signature_; }
   const autodiff::Interface& interface() const { return interface_; }
+
+  autodiff::Footprints& footprints() { return *footprints_; }
 
   /// The first few launches get code for their very integers and grid; later ones, general code.
   Generated& for_launch(autodiff::Request request);
@@ -42,8 +51,10 @@ class Derivatives {
   const std::string symbol_;
   const Kernel& original_;
   Bytes bitcode_;
+  OwnedModule canonical_;
   kernel::Signature signature_;
   autodiff::Interface interface_;
+  std::unique_ptr<autodiff::Footprints> footprints_;
   std::map<std::string, Generated> generated_;
   std::map<autodiff::Mode, size_t> exact_;
   std::map<std::array<uint32_t, 3>, const autodiff::Plan*> typical_plans_;

@@ -1,7 +1,7 @@
 // What a tape remembers: steps, and the contents of memory that they overwrote.
 #pragma once
 
-#include <set>
+#include <variant>
 
 #include "runtime/gradients/launch.hpp"
 
@@ -16,6 +16,12 @@ struct Block {
   bool has_adjoint = false;  ///< Whether its shadow may be other than zero.
 };
 
+/// Some of a block's bytes.
+struct Part {
+  Block* block;
+  Extent extent = block->extent;
+};
+
 struct Step {
   enum class Kind : uint8_t { launch, copy, upload, fill, download };
 
@@ -27,13 +33,23 @@ struct Step {
   const char* source = nullptr;
   size_t size = 0;
   std::string bytes;  ///< A fill's value; an upload's data, if it may have to be repeated.
-  std::set<Block*> needs;
-  std::set<Block*> writes;
+  std::vector<Part> needs;
+  std::vector<Part> writes;  ///< All that it may write, and often a little more.
 
   void repeat(Context& context) const;
 };
 
-using Images = std::map<Block*, std::shared_ptr<Buffer>>;
+/// What a part held at some time.
+struct Image {
+  Image(Context& context, const Part& part, cudaStream_t stream);
+  void restore(Context& context) const;
+
+  Part part;
+  std::shared_ptr<Buffer> contents;
+};
+
+/// In the order in which they were taken, so that where they overlap the earliest counts.
+using Images = std::vector<Image>;
 
 /// Divides steps into segments, each with the earlier contents of what it overwrites. A segment is
 /// one step until the budget is reached; then neighbours merge, and have to be run again later.
@@ -45,14 +61,15 @@ class History {
     Images before;
   };
 
-  /// `known` has the present contents of some blocks, which then need no second copy.
-  History(Context& context, size_t budget, Images known = {})
-      : context_(context), budget_(budget), known_(std::move(known)) {}
+  /// `restored` has just been put back, so what it holds needs no second copy.
+  History(Context& context, size_t budget, const Images& restored = {});
 
   /// Call this just before the step runs in `stream`.
   void add(size_t index, const Step& step, cudaStream_t stream);
-  /// Whether a step so far needs the block's present contents.
-  bool is_needed(Block* block) const { return needed_.contains(block); }
+  /// Whether a step so far needs any of the present contents of this memory.
+  bool is_needed(const Extent& extent) const {
+    return needed_.find_overlap(extent.start, extent.size);
+  }
 
   /// Makes the last segment part of the one before, which frees what both had saved.
   void merge_last();
@@ -62,16 +79,14 @@ class History {
 
  private:
   void merge_neighbours();
+  void set_needed(const Extent& extent, bool is_needed);
 
   Context& context_;
   size_t budget_;
   Images known_;
-  std::set<Block*> needed_;
+  RangeMap<std::monostate> needed_;
   size_t steps_per_segment_ = 1;
   size_t bytes_at_most_ = 0;
 };
-
-std::shared_ptr<Buffer> take_image(Context& context, const Block& block, cudaStream_t stream);
-void restore(Context& context, const Images& images);
 
 }  // namespace cuvee::runtime

@@ -18,20 +18,22 @@ class Tape::Sweep {
   }
 
   void run() {
-    put_back(tape_.at_end_);
+    for (const auto& [block, image] : tape_.at_end_) put_back({image});
     reverse(*tape_.history_, tape_.budget_);
   }
 
-  void restore_present() const { restore(context_, present_); }
-
- private:
-  void preserve(Block* block) {
-    if (!present_.contains(block)) present_[block] = take_image(context_, *block, nullptr);
+  void restore_present() const {
+    for (const auto& [block, image] : present_) image.restore(context_);
   }
 
+ private:
+  void preserve(Block* block) { present_.try_emplace(block, context_, Part{block}, nullptr); }
+
   void put_back(const Images& images) {
-    for (const auto& [block, image] : images) preserve(block);
-    restore(context_, images);
+    for (const Image& image : llvm::reverse(images)) {
+      preserve(image.part.block);
+      image.restore(context_);
+    }
   }
 
   void reverse(History& history, size_t budget) {
@@ -46,7 +48,7 @@ class Tape::Sweep {
         const size_t left = budget - std::min(budget, history.bytes());
         History finer(context_, left / 2, segment.before);
         for (size_t step = segment.first; step < end; ++step) {
-          for (Block* block : tape_.steps_[step].writes) preserve(block);
+          for (const Part& part : tape_.steps_[step].writes) preserve(part.block);
           finer.add(step, tape_.steps_[step], nullptr);
           tape_.steps_[step].repeat(context_);
         }
@@ -70,7 +72,8 @@ class Tape::Sweep {
 
   void reverse_step(size_t index) {
     const Step& step = tape_.steps_[index];
-    if (llvm::none_of(step.writes, std::mem_fn(&Block::has_adjoint))) return;
+    if (llvm::none_of(step.writes, [](const Part& part) { return part.block->has_adjoint; }))
+      return;
     if (step.launch) {
       if (step.launch->kernel->derivatives().interface().takes_floats) check_from_host(index);
       return reverse_launch(step, *step.launch);
@@ -131,7 +134,7 @@ class Tape::Sweep {
 
   Tape& tape_;
   Context& context_;
-  Images present_;
+  std::map<Block*, Image> present_;
   std::optional<Buffer> table_;
   size_t first_download_ = ~size_t{0};
 };
@@ -165,7 +168,7 @@ void Tape::backward(const void* loss, Real real) {
   if (!result) fail("the loss is not in device memory that the recording used");
   CUVEE_CALL(context_.device, cudaDeviceSynchronize);
   for (auto& [start, block] : blocks_) {
-    if (history_->is_needed(&block)) host_writes_.check(block.extent);
+    if (history_->is_needed(block.extent)) host_writes_.check(block.extent);
   }
   result->real = join(result->real, real);
   find_reals();

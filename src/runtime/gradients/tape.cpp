@@ -1,10 +1,25 @@
 // The recording half of a tape. sweep.cpp goes back.
 #include "runtime/gradients/tape.hpp"
 
+#include "autodiff/footprint.hpp"
 #include "runtime/runtime.hpp"
 #include "support/error.hpp"
 
 namespace cuvee::runtime {
+namespace {
+
+/// Adds the bytes of a block that lie at these distances from an address, if there are any.
+void add_part(std::vector<Part>& parts, Block& block, const char* address,
+              const llvm::ConstantRange& distances) {
+  const int64_t before = address - block.extent.start;
+  const int64_t first = std::max(distances.getSignedMin().getSExtValue(), -before);
+  const int64_t last =
+      std::min(distances.getSignedMax().getSExtValue(), int64_t(block.extent.size) - before - 1);
+  if (distances.isEmptySet() || first > last) return;
+  parts.push_back({&block, {block.extent.start + before + first, size_t(last - first + 1)}});
+}
+
+}  // namespace
 
 Tape::Tape(Context& context, Launcher& launcher, size_t budget)
     : context_(context), launcher_(launcher), budget_(budget) {
@@ -74,16 +89,16 @@ void Tape::check_managed_memory(const Step& step) {
   if (steps_.empty()) {
     for (const Extent& extent : context_.allocations.all()) host_writes_.accept(extent);
   }
-  std::set<Block*> used = step.writes;
-  if (is_recording()) {
-    used.insert(step.roots.begin(), step.roots.end());
-    used.insert(step.needs.begin(), step.needs.end());
+  std::set<Block*> used;
+  for (const Part& part : llvm::concat<const Part>(step.needs, step.writes))
+    used.insert(part.block);
+  used.insert(step.roots.begin(), step.roots.end());
+  for (const Block* block : used) {
+    if (block && (is_recording() || history_->is_needed(block->extent)))
+      host_writes_.check(block->extent);
   }
-  for (Block* block : used) {
-    if (!block) continue;
-    if (is_recording() || history_->is_needed(block)) host_writes_.check(block->extent);
-    if (step.writes.contains(block) && host_writes_.watches(block->extent))
-      being_written_.push_back(block->extent);
+  for (const Part& part : step.writes) {
+    if (host_writes_.watches(part.block->extent)) being_written_.push_back(part.block->extent);
   }
 }
 
@@ -115,9 +130,9 @@ void Tape::add(Step step, cudaStream_t stream) {
     return;
   }
   written_since_ = true;
-  for (Block* block : step.writes) {
-    if (history_->is_needed(block) && !at_end_.contains(block))
-      at_end_[block] = take_image(context_, *block, stream);
+  for (const Part& part : step.writes) {
+    if (history_->is_needed(part.block->extent))
+      at_end_.try_emplace(part.block, context_, Part{part.block}, stream);
   }
 }
 
@@ -146,22 +161,27 @@ void Tape::launched(Launch launch) {
     }
     overlaps |= block && llvm::is_contained(step.roots, block);
     step.roots.push_back(block);
-    if (block && root.written) step.writes.insert(block);
   }
   const autodiff::Root& indirect = interface.indirect;
   for (const Extent& extent :
        indirect.read || indirect.written ? context_.allocations.all() : std::vector<Extent>()) {
     Block* block = block_at(extent.start);
-    if (block && indirect.read) step.needs.insert(block);
-    if (block && indirect.written) step.writes.insert(block);
+    if (block && indirect.read) step.needs.push_back({block});
+    if (block && indirect.written) step.writes.push_back({block});
   }
   // Running a step again takes all that it reads; its gradient often takes less.
   const autodiff::Plan* plan = is_recording() && budget_ == no_budget && !overlaps
                                    ? derivatives.typical_plan(launch.block)
                                    : nullptr;
+  const auto& footprints = derivatives.footprints().of(
+      {launch.block.x, launch.block.y, launch.block.z, launch.grid.x, launch.grid.y, launch.grid.z},
+      launch.arguments);
   for (const auto& [index, block] : llvm::enumerate(step.roots)) {
-    if (block && interface.roots[index].read && (!plan || plan->roots[index].needed))
-      step.needs.insert(block);
+    if (!block) continue;
+    const char* address = launch.address_of(interface.roots[index], context_);
+    add_part(step.writes, *block, address, footprints[index].written);
+    if (!plan || plan->roots[index].needed)
+      add_part(step.needs, *block, address, footprints[index].read);
   }
   add(std::move(step), launch.stream);
 }
@@ -181,8 +201,9 @@ void Tape::copied(void* target, const void* source, size_t size, cudaStream_t st
     if (block && size > size_t(block->extent.start + block->extent.size - address))
       fail("a copy goes past the end of an allocation");
   }
-  if (to) step.writes = {to};
-  if (budget_ != no_budget && kind == Step::Kind::copy) step.needs = {from};
+  if (to) step.writes = {{to, {step.target, size}}};
+  if (budget_ != no_budget && kind == Step::Kind::copy)
+    step.needs = {{from, {const_cast<char*>(step.source), size}}};
   if (budget_ != no_budget && kind == Step::Kind::upload && is_recording()) {
     CUVEE_CALL(context_.device, cudaDeviceSynchronize);
     step.bytes.resize(size);
@@ -200,12 +221,14 @@ void Tape::copied(const ArrayCopy& copy) {
 void Tape::filled(void* target, int value, size_t size, cudaStream_t stream) {
   Block* block = block_at(target);
   if (!block || size == 0) return;
+  if (size > size_t(block->extent.start + block->extent.size - static_cast<char*>(target)))
+    fail("a memset goes past the end of an allocation");
   add({.kind = Step::Kind::fill,
        .roots = {block},
        .target = static_cast<char*>(target),
        .size = size,
        .bytes = {char(value)},
-       .writes = {block}},
+       .writes = {{block, {static_cast<char*>(target), size}}}},
       stream);
 }
 

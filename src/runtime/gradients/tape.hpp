@@ -65,7 +65,7 @@ class Tape {
   std::unique_ptr<Texels> texels_;
   std::vector<Step> steps_;
   std::unique_ptr<History> history_;
-  Images at_end_;  // Of what has been overwritten since the recording ended.
+  std::map<Block*, Image> at_end_;  // Of what has been overwritten since the recording ended.
   bool written_since_ = false;
   HostWrites host_writes_{context_.device};
   std::vector<Extent> being_written_;  // Managed memory, by the step that is being issued.
