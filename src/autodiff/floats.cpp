@@ -42,6 +42,10 @@ bool is_declared_integer(const llvm::Instruction& access) {
   return is_char_field || (!declared_type(access).empty() && declared_real(access) == Real::none);
 }
 
+bool is_only_moved(const llvm::Instruction& load) {
+  return llvm::all_of(load.users(), llvm::IsaPred<llvm::StoreInst>);
+}
+
 }  // namespace
 
 void expand_memory_calls(llvm::Function& kernel) {
@@ -211,18 +215,18 @@ void Floats::expose() {
     const bool only_moves =
         llvm::isa<llvm::StoreInst>(instruction) &&
         llvm::isa<llvm::LoadInst, llvm::BitCastInst, llvm::Constant>(instruction->getOperand(0));
-    if (memory_.accessed_by(*instruction).anyCommon(guessed_) &&
-        is_declared_integer(*instruction) && !only_moves)
-      continue;
-    Found found = look_at(*instruction);
-    if (auto* store = llvm::dyn_cast<llvm::StoreInst>(instruction)) {
-      if (!found.pieces.empty()) {
-        stores.emplace_back(store, std::move(found));
-      } else if (found.has_fragment && !is_declared_integer(*store)) {
+    const bool is_guessed = memory_.accessed_by(*instruction).anyCommon(guessed_);
+    const bool is_integer = is_declared_integer(*instruction);
+    Found found = is_guessed && is_integer && !only_moves ? Found() : look_at(*instruction);
+    auto* store = llvm::dyn_cast<llvm::StoreInst>(instruction);
+    if (store && !found.pieces.empty()) {
+      stores.emplace_back(store, std::move(found));
+    } else if (store) {
+      // Whatever the bytes were, they no longer depend on anything.
+      if (is_guessed || (found.has_fragment && (!is_integer || only_moves)))
         store->setMetadata(fragment_tag, llvm::MDNode::get(kernel_.getContext(), {}));
-      }
     } else if (!found.pieces.empty() ||
-               (found.has_fragment && !is_declared_integer(*instruction))) {
+               (found.has_fragment && (!is_integer || is_only_moved(*instruction)))) {
       instruction->setMetadata(suspect_tag, llvm::MDNode::get(kernel_.getContext(), {}));
     }
   }

@@ -346,3 +346,31 @@ TEST(a_history_of_states_in_one_allocation_saves_nothing) {
   });
   CHECK_EQ(tape.saved_bytes(), 0u);
 }
+
+__device__ const double* chosen_input;
+__global__ void square_chosen(double* out) {
+  out[threadIdx.x] = chosen_input[threadIdx.x] * chosen_input[threadIdx.x];
+}
+
+TEST(a_pointer_in_a_variable_that_changes) {
+  Problem p;
+  p.differentiate(p.y, [&] {
+    for (const auto& [to, from] : {std::pair(p.work.data(), p.x.data()), {p.y, p.work}}) {
+      CHECK_OK(cudaMemcpyToSymbol(chosen_input, &from, sizeof from));
+      square_chosen<<<1, n>>>(to);
+    }
+  });
+  CHECK_EACH(gradient(p.tape, p.x), 4 * std::pow(start[i], 3));
+}
+
+__global__ void clear_chosen(int4* words, const int* which) { words[*which + threadIdx.x] = {}; }
+
+TEST(integers_that_overwrite_floating_values) {
+  Problem p;
+  const Buffer<int> which(1, 3);
+  p.differentiate(p.x, [&] {
+    clear_chosen<<<1, 2>>>(reinterpret_cast<int4*>(p.x.data()), which);
+    CHECK_OK(cudaMemset(which, 0, which.bytes()));
+  });
+  CHECK_EACH(gradient(p.tape, p.x), i < 6 || i >= 10);
+}

@@ -106,7 +106,8 @@ class Tape::Sweep {
       block->has_adjoint |= root.read;
       if (block->real == Real::mixed && root.copy_group != 0) refuse_copy();
       if (block->real != Real::mixed)
-        shadow.layout = {uint32_t(autodiff::size_of(block->real)), {{0, block->real}}, true};
+        shadow.layout = {uint32_t(autodiff::size_of(block->real)), {{0, block->real}}};
+      shadow.layout.is_guess = true;
     }
     if (interface.indirect.copy_group != 0) refuse_copy();
     if (interface.indirect.real != Real::none) {

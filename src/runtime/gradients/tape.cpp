@@ -170,7 +170,12 @@ void Tape::launched(Launch launch) {
     if (block && indirect.written) step.writes.push_back({block});
   }
   // Running a step again takes all that it reads; its gradient often takes less.
-  const autodiff::Plan* plan = is_recording() && budget_ == no_budget && !overlaps
+  // That is known in advance only if the kernel shows which of its memory has derivatives.
+  const bool is_plain = !indirect.read && !indirect.written &&
+                        llvm::none_of(interface.roots, [](const autodiff::Root& root) {
+                          return root.written && root.real == autodiff::Real::none;
+                        });
+  const autodiff::Plan* plan = is_recording() && budget_ == no_budget && !overlaps && is_plain
                                    ? derivatives.typical_plan(launch.block)
                                    : nullptr;
   const auto& footprints = derivatives.footprints().of(
