@@ -13,6 +13,7 @@ import numpy as np
 
 type Array = Any
 
+vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs what NumPy 2.5 removed.
 cuda: Any = importlib.import_module(
     "numba.cuda" if os.environ.get("PEER") == "numba-cuda" else "cuvee.cuda"
 )

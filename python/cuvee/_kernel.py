@@ -1,6 +1,9 @@
+import functools
+import importlib
 import sys
 import threading
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Literal
 
 import _cuvee
@@ -9,6 +12,11 @@ from ._arguments import Argument, decode
 from ._plan import Plan
 
 COMPILING = threading.RLock()
+
+
+@functools.cache
+def _autograd() -> ModuleType:
+    return importlib.import_module("._autograd", __package__)
 
 
 class Kernel(_cuvee.Dispatcher):
@@ -25,9 +33,7 @@ class Kernel(_cuvee.Dispatcher):
 
     def _run(self, call: _cuvee.Call) -> None:
         if call.requires_grad and sys.modules["torch"].is_grad_enabled():
-            from . import _autograd
-
-            _autograd.launch(call)
+            _autograd().launch(call)
         else:
             call.plan.run(call)
 

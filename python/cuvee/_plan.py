@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import _cuvee
 
-from ._arguments import BFLOAT16, ON_GPU, WRITABLE, Data, DType, Number
+from ._arguments import BFLOAT16, ON_GPU, WRITABLE, Data, DType, Number, Texel
 from ._errors import ArgumentError
 from ._memory import staged
 
@@ -162,7 +162,19 @@ class Plan(_cuvee.Plan):
         }
 
     @functools.cached_property
+    def loaded(self) -> list[int]:
+        return [leaf for leaf, (is_read, _) in self.uses.items() if is_read]
+
+    @functools.cached_property
+    def stored(self) -> list[int]:
+        """More exact than `written`, and slower to find."""
+        return [leaf for leaf, (_, is_written) in self.uses.items() if is_written]
+
+    @functools.cached_property
     def _real_sizes(self) -> dict[int, int]:
         sizes = {"float32": 4, "complex64": 4, "float64": 8, "complex128": 8}
-        names = {leaf: str(memory.data.element) for leaf, memory in self.memory.items()}
-        return {leaf: sizes[name] for leaf, name in names.items() if name in sizes}
+        elements = {leaf: memory.data.element for leaf, memory in self.memory.items()}
+        return {
+            leaf: 4 * each.channels if isinstance(each, Texel) else sizes.get(str(each), 0)
+            for leaf, each in elements.items()
+        }

@@ -90,7 +90,7 @@ class Texture(_cuvee.Array):
         )
 
         self.dtype = dtype
-        self.version = 0
+        self._version = 0
         self.source: Any = None  # The tensor that gets the gradient.
         self._full_shape = source.shape
         self._options: dict[str, Any] = {
@@ -129,7 +129,7 @@ class Texture(_cuvee.Array):
             source = DeviceArray.wrap(np.ascontiguousarray(source.copy_to_host()))
         self._transfer(source, True)
         self.source = texels if getattr(texels, "requires_grad", False) else None
-        self.version += 1
+        self._version += 1
         self._elsewhere = {}
 
     def copy_to_host(self) -> Any:

@@ -87,6 +87,7 @@ struct Program::State {
   runtime::Runtime runtime;
   decltype(&cudaLaunchKernel) launch = CUVEE_RUNTIME_FUNCTION(device, cudaLaunchKernel);
   decltype(&cudaStreamSynchronize) wait = CUVEE_RUNTIME_FUNCTION(device, cudaStreamSynchronize);
+  decltype(&cuvee_differentiate) differentiate = nullptr;
   std::mutex mutex;
   std::vector<Span> described;
   std::map<std::string, Function> functions;
@@ -215,8 +216,8 @@ void Program::differentiate(const Function& function, LaunchShape shape,
   state_.runtime.make_current();
   state_.describe_memory(memory);
   shape.stream = state_.own_stream(shape.stream);
-  const char* message =
-      CUVEE_PROGRAMS(cuvee_differentiate)(function.kernel, &shape, arguments, is_tangent);
+  if (!state_.differentiate) state_.differentiate = CUVEE_PROGRAMS(cuvee_differentiate);
+  const char* message = state_.differentiate(function.kernel, &shape, arguments, is_tangent);
   state_.finish(shape.stream, kernel_of(function).symbol());
   if (message) throw Error(message);
 }

@@ -230,11 +230,15 @@ void Call::differentiate(const Twins& twins, const std::map<size_t, unsigned>& r
     if (is_address) {
       const Array& array = arguments.leaves[step.leaf].array;
       const char* shadow = reinterpret_cast<char*>(nb::cast<uintptr_t>(twin->second));
+      const auto size = real_sizes.find(step.leaf);
+      const bool is_texture = array.element.size == 0;
       const auto [start, end] = array.span();
-      memory.push_back({shadow + (start - array.data), shadow + (end - array.data)});
+      memory.push_back(is_texture
+                           ? Span{shadow, shadow + array.count() * size->second}
+                           : Span{shadow + (start - array.data), shadow + (end - array.data)});
       paired.put(step, reinterpret_cast<uintptr_t>(shadow), step.size);
-      if (argument.twin_size == step.size && real_sizes.contains(step.leaf))
-        argument.real_size = real_sizes.at(step.leaf);
+      if (!is_texture && argument.twin_size == step.size && size != real_sizes.end())
+        argument.real_size = size->second;
     } else if (is_tangent) {
       paired.put(step, read_real(twin->second, step), step.size);
     } else {

@@ -59,7 +59,8 @@ struct Call {
   using Twins = std::map<size_t, nb::object>;
 
   void run() const;
-  /// `real_sizes` has, by leaf, the size of the floating numbers that fill an array.
+  /// `real_sizes` has, by leaf, the size of the floating numbers that fill an array, or of a
+  /// texel's shadow.
   void differentiate(const Twins& twins, const std::map<size_t, unsigned>& real_sizes,
                      bool is_tangent) const;
 

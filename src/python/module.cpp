@@ -219,7 +219,12 @@ void add_plans(nb::module_& module) {
            })
       .def("move", [](Call& call, size_t leaf,
                       int64_t distance) { call.arguments.leaves.at(leaf).array.data += distance; })
-      .def("let_go", [](Call& call, size_t leaf) { call.arguments.leaves.at(leaf).object.reset(); })
+      .def("let_go",
+           [](Call& call) {  // Of the tensors, whose memory the caller keeps.
+             for (Leaf& leaf : call.arguments.leaves) {
+               if (leaf.is_tensor && leaf.array.element.size != 0) leaf.object.reset();
+             }
+           })
       .def("keep_order", [](Call& call) { call.configuration.keeps_order = true; })
       .def("run", &Call::run)
       .def("differentiate", &Call::differentiate);

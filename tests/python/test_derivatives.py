@@ -20,6 +20,7 @@ __global__ void multiply(double* out, const double* a, const double* b) { out[I]
 __global__ void both(double* s, double* c, int* signs, const double* x) { s[I] = sin(x[I]), c[I] = cos(x[I]), signs[I] = x[I] > 0; }
 __global__ void scatter(double* sums, const long* bins, const double* x) { atomicAdd(sums + bins[I], x[I] * x[I]); }
 __global__ void recur(double* x, int n) { for (int i = 1; i < n; ++i) x[i] += sin(x[i - 1]); }
+__global__ void mirror(double2* y, const double2* x) { y[I] = x[2 - I]; }
 struct Pair { double* out; const double* in; };
 __global__ void paired(Pair p) { p.out[I] = exp(p.in[I]); }
 """
@@ -167,6 +168,34 @@ def test_python_kernels(torch):
         return out
 
     check(torch, function, (5, 4), ())
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_halves(module, torch, dtype):
+    @cuda.jit
+    def move(y, x):
+        y[cuda.grid(1)] = x[-1 - cuda.grid(1)]
+
+    x = torch.tensor([1, 2], dtype=getattr(torch, dtype), requires_grad=True)
+    y, z = torch.empty_like(x), torch.empty_like(x)
+    module.cube[1, 2](y, x)
+    move[1, 2](z, y)
+    z[0].backward()
+    assert x.grad.tolist() == [0, 12]
+
+
+def test_vectors_and_complex_numbers(module, torch):
+    @cuda.jit
+    def spin(out, z):
+        out[cuda.grid(1)] = z[cuda.grid(1)] ** 2 * 1j
+
+    def function(x):
+        y, z = torch.empty_like(x), torch.empty(3, dtype=torch.complex128)
+        module.mirror[1, 3](y, x)
+        spin[1, 3](z, torch.view_as_complex(y))
+        return z
+
+    check(torch, function, (3, 2))
 
 
 def test_a_view_that_is_not_a_leaf_gets_its_gradient(module, torch):

@@ -165,6 +165,33 @@ def test_warps_and_blocks(put, dtype):
     )
 
 
+def test_reals_where_numba_takes_them_for_integers(put):
+    @cuda.jit
+    def count(bins, xs):
+        for i in range(math.ceil(len(xs) / 2)):
+            cuda.atomic.add(bins, xs[i] // 2, 1)
+
+    bins = put([0, 0])
+    count[1, 1](bins, put([0.5, 3.5, 2.0, 0.0, 0.0]))
+    assert_array_equal(bins, [1, 2])
+
+
+def test_a_device_function_has_one_shared_array(put):
+    def remember(value):
+        slot = cuda.shared.array(5000, np.float64)
+        old, slot[0] = slot[0], value
+        return old
+
+    @cuda.jit
+    def kernel(out):
+        remember(7)
+        out[0] = remember(-1)
+
+    out = put([0])
+    kernel[1, 1](out)
+    assert out[0] == 7
+
+
 def test_local_and_constant_arrays(put):
     weights = np.array([1, 10, 100], "i2")
 

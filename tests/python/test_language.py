@@ -213,6 +213,7 @@ def assignment_to_slices(i, j, x, a):
     a[2, :3] = i, j, x
     a[3, ::-1] = a[2]
     a[-1, -1] += 1
+    np.hypot(a[:2], a[3], a[:2])
     return a[0, 3], a[1, 4], a[2, 1], a[3, 4], a[3, 2]
 
 

@@ -331,7 +331,7 @@ def test_diagnostics():
 
 def test_a_fault_on_the_cpu_ends_only_its_launch(module):
     with pytest.raises(cuvee.Error, match="illegal memory access"):
-        module.plain[1, 1](None)
+        module.saxpy[1, 1](1, 1, X, None)
     out = np.zeros(1, "i4")
     module.plain[1, 1](out)
     assert out[0] == 8

@@ -5,6 +5,8 @@ import re
 from types import SimpleNamespace
 from typing import Any
 
+from _cuvee import Error
+
 from .._memory import DeviceArray
 from . import _intrinsics, _signatures, _types, fp16, libdevice, random
 from ._devices import (
@@ -92,7 +94,8 @@ from ._signatures import void
 
 reduce = Reduce
 devicearray = SimpleNamespace(DeviceNDArray=DeviceArray)
-cudadrv = SimpleNamespace(devicearray=devicearray)
+CudaSupportError = Error
+cudadrv = SimpleNamespace(devicearray=devicearray, error=SimpleNamespace(CudaSupportError=Error))
 
 
 @functools.cache

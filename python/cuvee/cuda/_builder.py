@@ -51,6 +51,7 @@ class Unit:
     # What a thread raises, and where. Its failure is a place in this list, from 1.
     failures: list[tuple[type[BaseException], tuple[Any, ...], str]] = field(default_factory=list)
     constants: dict[int, tuple[object, Value]] = field(default_factory=dict)
+    shared: dict[object, str] = field(default_factory=dict)
     captured: list[DeviceArray] = field(default_factory=list)
     names: int = 0
 
@@ -112,7 +113,7 @@ class Builder:
         self.file = file
         self.statements: list[tuple[int, str]] = []
         self.variables: dict[str, str] = {}
-        self.statics: list[str] = []
+        self.site: object = None  # The instruction, whatever the types that it is translated for.
         self.storage: dict[str, tuple[str, int, int]] = {}  # Local arrays: type, count, alignment.
         self.may_fail = False
         self.line = 0
@@ -188,6 +189,11 @@ class Builder:
             wrapped = (number - whole.low) % (whole.high - whole.low + 1) + whole.low
             return boolean(bool(number)) if whole == BOOL else integer(wrapped, whole)
         return convert(value, whole.within(source.low, source.high))
+
+    def whole(self, value: Value, use: str) -> Value:
+        """Where Numba takes a real for an integer, as it must since `math.ceil` gives one."""
+        value, kind = self.number(value, use, "biuf")
+        return value if kind.is_whole else self.cast(value, INT64)
 
     def code(self, value: Value, target: Scalar, use: str, kinds: str = "biufc") -> str:
         """In the target's own C++ type, whatever the bounds."""

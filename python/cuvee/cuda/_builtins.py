@@ -101,7 +101,7 @@ def _len(b: Builder, value: Value) -> Value:
 @lowers(range)
 def _range(b: Builder, first: Value, stop: Value | None = None, step: Value = _ONE) -> Value:
     ends = [_ZERO, first, step] if stop is None else [first, stop, step]
-    return pack([b.number(end, "an argument of range", "biu")[0] for end in ends], range)
+    return pack([b.whole(end, "an argument of range") for end in ends], range)
 
 
 @lowers(slice)

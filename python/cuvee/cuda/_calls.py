@@ -140,8 +140,10 @@ def call(b: Builder, callee: Value, arguments: list[Value], keywords: dict[str, 
             return pack(target(*arguments, **(unfilled | keywords)), target)
         except TypeError as error:
             raise Refusal(str(error)) from None
-    if getattr(target, "__name__", "") == "literal_unroll" and len(arguments) == 1:
+    if getattr(target, "__name__", "") in ("literal_unroll", "literally") and len(arguments) == 1:
         return arguments[0]
+    if getattr(target, "__name__", "") == "prange":
+        return _lower(b, "prange", LOWERINGS[range], arguments, keywords)
     function = getattr(target, "py_func", target)
     if not isinstance(function, FunctionType) or function.__module__ in ("numpy", "random"):
         hint = (
@@ -343,12 +345,12 @@ def _define(
 
     storage = {name: each for b in translation.builders for name, each in b.storage.items()}
     parameters = ["int& failure", *(f"{c}& result_{n}" for n, c in enumerate(result.parts))]
-    declarations = [line for b in translation.builders for line in b.statics]
+    declarations = []
     if _has_array(result) and not instance.is_recursive:  # A local array may be returned.
         instance.storage = list(storage.values())
         parameters += [f"{c}* {name}" for name, (c, _, _) in storage.items()]
     else:
-        declarations += storage_declarations(storage)
+        declarations = storage_declarations(storage)
     for value in variables.values():
         parameters += [f"{c} {name}" for c, name in zip(value.type.parts, value.parts, strict=True)]
     head = f"static CUVEE_DEVICE void {instance.name}({', '.join(parameters)})"

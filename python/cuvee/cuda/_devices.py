@@ -38,12 +38,20 @@ _PROPERTIES_SIZE = 4096  # More than a cudaDeviceProp takes. It starts with the 
 MemoryInfo = collections.namedtuple("MemoryInfo", "free total")
 
 
+class _Name(str):
+    """Numba used to give bytes."""
+
+    def decode(self, *_: str) -> str:
+        return str(self)
+
+
 class Device:
     """It is its own context. In a `with`, it is the current device."""
 
     def __init__(self, number: int) -> None:
         self.id = number
         self._gpu = number if _cuvee.prefers_gpu() else ON_HOST
+        self.deallocations: list[object] = []  # None is ever put off.
         self._previous: list[Device] = []
 
     def __getattr__(self, name: str) -> int:
@@ -55,7 +63,7 @@ class Device:
     def name(self) -> str:
         properties = ctypes.create_string_buffer(_PROPERTIES_SIZE)
         _runtime.call(self._gpu, "cudaGetDeviceProperties", properties, self.id)
-        return properties.value.decode()
+        return _Name(properties.value.decode())
 
     @property
     def compute_capability(self) -> tuple[int, int]:

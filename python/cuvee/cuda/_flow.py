@@ -18,6 +18,7 @@ from ._opcodes import YIELDED, Frame, State, Turn
 from ._types import Conflict, Refusal, Type, Value, convert, unify, widen
 
 type Key = tuple[int, ...]  # Each unrolled loop's offset and turn, then the block's offset.
+type Edge = tuple[Key, bool]  # Where it comes from, and whether it falls through.
 
 _ENDS = (
     "RETURN_VALUE",
@@ -72,7 +73,7 @@ def _graph_of(code: CodeType) -> _Graph:
 @dataclass
 class _Block:
     number: int
-    arrivals: dict[tuple[Key, int], State] = field(default_factory=dict)
+    arrivals: dict[Edge, State] = field(default_factory=dict)
     entry: State | None = None
     builder: Builder | None = None
     exits: list[tuple[str, Key, State]] = field(default_factory=list)
@@ -90,7 +91,7 @@ class Translation:
         self._blocks: dict[Key, _Block] = {}
         self._pending: list[Key] = []
         self._refuse_handlers()
-        self._arrive((_START, 0), (0,), State(parameters))
+        self._arrive((_START, True), (0,), State(parameters))
         while self._pending:
             self._visit(heapq.heappop(self._pending))
         self._reached = self._find_reached()
@@ -113,7 +114,7 @@ class Translation:
                 refusal.frames.append((self._code.co_filename, where.lineno, self._code.co_name))
                 raise refusal
 
-    def _arrive(self, source: tuple[Key, int], key: Key, state: State) -> None:
+    def _arrive(self, source: Edge, key: Key, state: State) -> None:
         block = self._blocks.setdefault(key, _Block(len(self._blocks)))
         if block.arrivals.get(source) != state:
             block.arrivals[source] = state
@@ -166,6 +167,7 @@ class Translation:
                     f"t{block.number}_{instruction.offset}",
                     line or b.line or self._code.co_firstlineno,
                 )
+                b.site = (self._function, self._code, instruction.offset)
                 if block.visits > _MOST_VISITS:
                     raise Refusal("the types of this loop's variables never settle")
                 frame.execute(instruction)
@@ -178,7 +180,7 @@ class Translation:
         jumps = frame.jumps + (
             [] if frame.has_ended else [("", self._graph.following[key[-1]], frame.state())]
         )
-        for index, (condition, offset, state) in enumerate(jumps):
+        for place, (condition, offset, state) in enumerate(jumps):
             live = self._graph.live[offset]
             turns = tuple(
                 Turn(turn.depth, turn.offset, turn.number + (turn.offset == offset))
@@ -192,7 +194,7 @@ class Translation:
             )
             target = (*(part for turn in turns for part in (turn.offset, turn.number)), offset)
             block.exits.append((condition, target, state))
-            self._arrive((key, index), target, state)
+            self._arrive((key, place >= len(frame.jumps)), target, state)
 
     def _find_reached(self) -> dict[Key, _Block]:
         reached: set[Key] = set()

@@ -44,7 +44,7 @@ def _is_slice(value: Value) -> bool:
 
 def _position(b: Builder, index: Value, extent: str, array: Array) -> str:
     """In 32 bits where that loses nothing: an index that is in range is as small as its array."""
-    index, kind = b.number(index, "an array's index", "iu")
+    index, kind = b.number(index, "an array's index", "biu")
     if b.unit.options.boundscheck:
         wide = f"py::wrap<long>({index.code}, {extent})" if kind.low < 0 else index.code
         b.fail(f"(unsigned long){wide} >= {extent}", IndexError, "index is out of bounds")

@@ -101,9 +101,9 @@ def _allocate(b: Builder, is_shared: bool, shape: Value, dtype: Value, alignment
         b.emit(f'asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"({size}));')
         return b.let(kind, f"({c}*)dynamic_shared", f"{size} / {element.itemsize}", "1")
     if is_shared:
-        b.statics.append(
-            f"__attribute__((shared, aligned({aligned}))) {c} {name}[{max(count, 1)}];"
-        )
+        name = b.unit.shared.setdefault((b.site, c, count), b.unit.new_name("shared"))
+        declaration = f"__attribute__((shared, aligned({aligned}))) {c} {name}[{max(count, 1)}];"
+        b.unit.declarations[declaration] = None
     else:
         b.storage[name] = (c, max(count, 1), aligned)
     return Value(kind, (name, *sizes, *packed_strides(sizes)))
@@ -251,7 +251,7 @@ def _update(b: Builder, name: str, ary: Value, idx: Value, *values: Value) -> Va
     if kind.name not in _ATOMICS[name]:
         allowed = ", ".join(str(scalar(each)) for each in _ATOMICS[name])
         raise Refusal(f"atomic.{name} takes an array of {allowed}, not of {kind}")
-    element = locate(b, ary, idx)
+    element = locate(b, ary, idx if is_sequence(idx) else b.whole(idx, "an index"))
     if axes_of(element)[0].rank:
         raise Refusal(f"atomic.{name} needs an index for each axis of a {ary.type}")
     codes = [b.code(value, kind, f"the value of atomic.{name}", "biuf") for value in values]

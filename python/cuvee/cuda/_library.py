@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 
 def element(array: Any) -> Any:
     return array[()]
@@ -20,6 +22,22 @@ def copy(target: Any, source: Any, backwards: int) -> None:
     for step in range(count):
         index = count - 1 - step if backwards else step
         target[index] = source[index if len(source) > 1 else 0]
+
+
+def _along(operand: Any, rank: int, index: int) -> Any:
+    if isinstance(operand, np.ndarray) and operand.ndim == rank:
+        return operand[index if len(operand) > 1 else 0]
+    return operand
+
+
+def apply(target: Any, function: Any, *operands: Any) -> None:
+    """With broadcasting."""
+    for index in range(len(target)):
+        parts = [_along(operand, target.ndim, index) for operand in operands]
+        if target.ndim == 1:
+            target[index] = function(*parts)
+        else:
+            apply(target[index], function, *parts)
 
 
 def contains(container: Any, item: Any) -> bool:

@@ -139,11 +139,16 @@ lowers(cmath.rect)(lambda b, length, angle: b.call_library("complex_rect", lengt
 
 
 def _ufunc(name: str, lowering: Lowering) -> Lowering:
+    function = getattr(np, name)
+
     def lower(b: Builder, *values: Value) -> Value:
-        if len(values) != getattr(np, name).nin or any(
-            isinstance(each.type, Array) for each in values
-        ):
-            raise Refusal(f"in a kernel, np.{name} takes {getattr(np, name).nin} scalar arguments")
+        if len(values) == function.nin + 1 and isinstance(values[-1].type, Array):
+            b.call_library("apply", values[-1], b.constant(function), *values[:-1])
+            return values[-1]
+        if len(values) != function.nin or any(getattr(each.type, "rank", 0) for each in values):
+            raise Refusal(
+                f"in a kernel, np.{name} takes {function.nin} numbers, or arrays and one more for the result"
+            )
         if getattr(values[0].type, "kind", "") == "c" and name in _OF_COMPLEX.split():
             return _of_complex(name)(b, *values)
         return lowering(b, *values)

@@ -137,7 +137,7 @@ char* Texels::shadow_of(const std::string& twin, const kernel::HandlePlace& plac
   if (word == 0 || word == handle) return nullptr;
   char* shadow = std::bit_cast<char*>(word);
   const Extent extent = context_.extent_of(shadow);
-  const bool is_handle = word <= UINT32_MAX || context_.device.texture_mode(word) != 0;
+  const bool is_handle = (word <= UINT32_MAX && !extent.start) || context_.device.texture_mode(word) != 0;
   if (is_handle || (extent.start && size > size_t(extent.start + extent.size - shadow))) {
     fail("the shadow of the texture in parameter {} must be device memory for {} floats",
          place.parameter + 1, size / sizeof(float));
