@@ -2,6 +2,8 @@
 
 #include <llvm/Analysis/ValueTracking.h>
 
+#include "autodiff/shuffles.hpp"
+
 namespace cuvee::autodiff {
 namespace {
 
@@ -81,7 +83,8 @@ void Accumulation::deposit(const llvm::Argument& scalar, Value* amount) {
 void Accumulation::deposit_now(llvm::LoadInst& load, const Deposit& deposit) {
   const Variation& variation = analysis_.variation;
   const Value* address = load.getPointerOperand();
-  const size_t object = analysis_.memory.accessed_by(load).find_first();
+  const Objects objects = analysis_.memory.accessed_by(load);
+  const size_t object = objects.find_first();
   if (order_.is_exclusive(load)) return add_plainly(builder_, deposit);
   if (object < analysis_.roots.size() && plan_.roots[object].privatised != Real::none) {
     report_.note(load.getDebugLoc(), "no atomic: each worker thread adds to a copy of the shadow");
@@ -95,7 +98,11 @@ void Accumulation::deposit_now(llvm::LoadInst& load, const Deposit& deposit) {
   note_atomic(load, from_data
                         ? "the address depends on data, so other threads may read the same element"
                         : "other threads may read the same element");
-  if (from_data && analysis_.request.for_gpu && !load.isVolatile()) {
+  // All lanes have their own local memory at the same addresses.
+  const bool may_be_local = llvm::any_of(objects.set_bits(), [&](size_t index) {
+    return analysis_.memory.objects()[index].kind == Object::Kind::local;
+  });
+  if (from_data && analysis_.request.for_gpu && !load.isVolatile() && !may_be_local) {
     if (shadows_.of(load).exists) return add_across_neighbours(builder_, deposit.address, deposit);
     return scattered_.emplace_back(load.getPointerOperand(), deposit), void();
   }
@@ -177,13 +184,13 @@ Value* Accumulation::withdraw(llvm::Instruction& write) {
   return builder_.CreateFPCast(adjoint.get(builder_), derivative_type(type));
 }
 
-void Accumulation::make(const llvm::Loop* level, const std::vector<Waiting>& due) {
+void Accumulation::make(const llvm::Loop* level, const std::vector<Waiting>& due,
+                        unsigned spacing) {
   const bool block_is_whole = !order_.has_early_exits() && !order_.has_stragglers();
   llvm::MapVector<std::tuple<unsigned, llvm::Type*, unsigned>, std::vector<Deposit>> groups;
   for (const Waiting& waiting : due) {
-    Value* address = builder_.CreateAddrSpaceCast(
-        waiting.is_held ? waiting.address : compute_here(waiting.address, level),
-        builder_.getPtrTy());
+    Value* address =
+        builder_.CreateAddrSpaceCast(compute_here(waiting.address, level), builder_.getPtrTy());
     const unsigned lanes = waiting.lanes == 0 && !block_is_whole ? 32 : waiting.lanes;
     // A block's totals are kept in the amounts' type, whatever the shadows' is.
     llvm::Type* type = lanes == 0 ? derivative_type(waiting.stored) : waiting.stored;
@@ -193,9 +200,10 @@ void Accumulation::make(const llvm::Loop* level, const std::vector<Waiting>& due
   }
   for (const auto& [kind, deposits] : groups) {
     const unsigned lanes = std::get<0>(kind);
-    lanes == 0 ? add_across_block(builder_, deposits, analysis_.request.facts.block,
-                                  analysis_.request.for_gpu)
-               : add_across_lanes(builder_, deposits, lanes);
+    lanes == 0     ? add_across_block(builder_, deposits, analysis_.request.facts.block,
+                                      analysis_.request.for_gpu)
+    : spacing != 0 ? add_across_whole_warp(builder_, deposits, lanes, spacing)
+                   : add_across_lanes(builder_, deposits, lanes);
   }
 }
 
@@ -220,11 +228,33 @@ void Accumulation::settle_scattered() {
   }
 }
 
-void Accumulation::hold(const llvm::Loop& level) {
-  for (Waiting& waiting : waiting_[&level]) {
-    if (!std::exchange(waiting.is_held, true))
-      waiting.address = compute_here(waiting.address, &level);
+unsigned Accumulation::best_batch(const llvm::Loop& level) {
+  const size_t amounts = waiting_[&level].size();
+  unsigned batch = amounts == 0 || amounts > 16 ? 1 : amounts <= 4 ? 8 : amounts <= 10 ? 4 : 2;
+  for (const Waiting& waiting : waiting_[&level]) batch = std::min(batch, waiting.lanes);
+  return batch;
+}
+
+void Accumulation::settle_batch(const llvm::Loop& level, unsigned batch,
+                                const std::function<void(Value*)>& enter) {
+  std::vector<Waiting> due = std::exchange(waiting_[&level], {});
+  std::vector<Value*> amounts;
+  for (const Waiting& waiting : due) {
+    amounts.push_back(waiting.amount.get(builder_));
+    waiting.amount.clear(builder_);
   }
+  due.resize(due.size() / batch);
+  // Where each item touches few threads, most warps have nothing for it.
+  emit_if(builder_, has_anything_to_add(builder_, amounts), [&] {
+    for (const auto& [index, waiting] : llvm::enumerate(due)) {
+      llvm::SmallVector<Value*, 8> own;
+      for (size_t place = index; place < amounts.size(); place += due.size())
+        own.push_back(amounts[place]);
+      waiting.amount.set(builder_, deal_out(builder_, own));
+    }
+    enter(builder_.CreateAnd(lane_number(builder_), batch - 1));
+    make(&level, due, batch);
+  });
 }
 
 void Accumulation::settle(const llvm::Loop* level) {

@@ -28,9 +28,12 @@ class Accumulation {
 
   /// Makes the deposits that wait for the end of an iteration of this loop, or of the kernel.
   void settle(const llvm::Loop* level);
-  /// Lets them wait for the end of a later iteration.
-  void hold(const llvm::Loop& level);
-  size_t waiting_in(const llvm::Loop& level) { return waiting_[&level].size(); }
+  /// How many iterations' worth of those that now wait are best made at once: a power of two.
+  unsigned best_batch(const llvm::Loop& level);
+  /// Makes those of that many iterations, in a whole warp. `enter` sets the loop's counters to the
+  /// iteration with a given place in the batch.
+  void settle_batch(const llvm::Loop& level, unsigned batch,
+                    const std::function<void(Value*)>& enter);
   /// Makes those that must not wait past a barrier or a store: the ones to memory that is written.
   void settle_changing(const llvm::Loop* level);
 
@@ -48,14 +51,14 @@ class Accumulation {
     unsigned lanes;  // 0 for the whole block.
     bool is_changing;
     bool is_global;
-    bool is_held = false;  // If so, the address has been computed.
   };
 
   bool is_known_throughout(const llvm::Instruction& instruction, const llvm::Loop* level) const;
   bool can_compute_anywhere(const Value* original, const llvm::Loop* level, int depth = 0) const;
   Value* compute_here(Value* original, const llvm::Loop* level);
   void wait(const llvm::Loop* level, Waiting waiting, Value* amount);
-  void make(const llvm::Loop* level, const std::vector<Waiting>& due);
+  /// With a `spacing`, the warp is whole and the amounts have been dealt out over that many lanes.
+  void make(const llvm::Loop* level, const std::vector<Waiting>& due, unsigned spacing = 0);
   void deposit_now(llvm::LoadInst& load, const Deposit& deposit);
   Value* zero_after(Value* loaded);
   void note_atomic(const llvm::Instruction& access, const std::string& why);

@@ -223,28 +223,30 @@ class Backward {
   void emit_in_batches(const Node& node, Value* count,
                        const std::function<void(Value*)>& reverse_iteration) {
     const llvm::Loop& loop = *node.loop;
+    const auto iteration_after = [&](Value* done) {
+      return builder_.CreateNSWSub(builder_.CreateNSWSub(count, builder_.getInt32(1)), done);
+    };
     auto* odd = llvm::cast<llvm::Instruction>(builder_.CreateFreeze(count));
-    size_t amounts = 0;
+    unsigned batch = 1;
     emit_loop(builder_, builder_.getInt32(0), odd, builder_.getInt32(1), [&](Value* done) {
-      reverse_iteration(done);
-      amounts = accumulation_.waiting_in(loop);
+      reverse_iteration(iteration_after(done));
+      batch = accumulation_.best_batch(loop);
       accumulation_.settle(&loop);
     });
     size_t size = 0;
     for_each_value(loop, [&](const llvm::Instruction& instruction) {
       size += is_fence(instruction) ? largest_batched_loop : 1;
     });
-    if (amounts == 0 || amounts > 16 || size >= largest_batched_loop || !loop.isInnermost() ||
-        node.diverges)
-      return;
-    const unsigned batch = amounts <= 4 ? 8 : amounts <= 10 ? 4 : 2;
-    odd->setOperand(0, llvm::IRBuilder<>(odd).CreateAnd(count, batch - 1));
+    if (batch == 1 || size >= largest_batched_loop || !loop.isInnermost() || node.diverges) return;
+    llvm::IRBuilder<> before(odd);
+    odd->setOperand(
+        0, before.CreateSelect(warp_is_whole(before), before.CreateAnd(count, batch - 1), count));
     emit_loop(builder_, odd, count, builder_.getInt32(batch), [&](Value* done) {
-      for (unsigned index = 0; index < batch; ++index) {
-        reverse_iteration(builder_.CreateNSWAdd(done, builder_.getInt32(index)));
-        accumulation_.hold(loop);
-      }
-      accumulation_.settle(&loop);
+      for (unsigned index = 0; index < batch; ++index)
+        reverse_iteration(iteration_after(builder_.CreateNSWAdd(done, builder_.getInt32(index))));
+      accumulation_.settle_batch(loop, batch, [&](Value* place) {
+        replay_.set_inductions(loop, iteration_after(builder_.CreateNSWAdd(done, place)));
+      });
     });
   }
 
@@ -259,9 +261,7 @@ class Backward {
     // Lanes go back in step, so that they are at the same iteration when they add up their amounts.
     Value* own = replay_.iterations(loop);
     Value* count = node.diverges ? greatest_in_warp(builder_, own) : own;
-    const auto reverse_iteration = [&](Value* done) {
-      Value* iteration =
-          builder_.CreateNSWSub(builder_.CreateNSWSub(count, builder_.getInt32(1)), done);
+    const auto reverse_iteration = [&](Value* iteration) {
       replay_.set_inductions(loop, iteration);
       const auto body = [&] {
         replay_.run_iteration(loop, iteration);

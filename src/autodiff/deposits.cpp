@@ -23,10 +23,14 @@ void add_unless_zero(llvm::IRBuilder<>& builder, const Deposit& deposit) {
           [&] { add_atomically(builder, deposit, false); });
 }
 
-/// Lanes can add up their amounts only if all of them are here.
-Value* warp_is_whole(llvm::IRBuilder<>& builder) {
-  return builder.CreateICmpEQ(builder.CreateIntrinsic(intrinsic::nvvm_activemask, {}),
-                              builder.getInt32(~0U));
+/// Of two amounts, a lane keeps one and hands the other to its partner, which keeps that one.
+Value* merge(llvm::IRBuilder<>& builder, Value* upper, Value* first, Value* second, unsigned flip) {
+  Value* given = shuffle_xor(builder, builder.CreateSelect(upper, first, second), flip);
+  return add(builder, builder.CreateSelect(upper, second, first), given);
+}
+
+Value* is_upper(llvm::IRBuilder<>& builder, unsigned flip) {
+  return builder.CreateIsNotNull(builder.CreateAnd(lane_number(builder), flip));
 }
 
 Value* ballot(llvm::IRBuilder<>& builder, Value* members, Value* vote) {
@@ -49,45 +53,71 @@ void add_atomically(llvm::IRBuilder<>& builder, const Deposit& deposit, bool own
       builder.getContext().getOrInsertSyncScopeID(own_block ? "block" : "device"));
 }
 
-// A butterfly that halves the number of amounts at each step: of two, a lane keeps one and hands
-// the other to its partner. So n amounts take about n shuffles, and end up in n different lanes.
+Value* warp_is_whole(llvm::IRBuilder<>& builder) {
+  return builder.CreateICmpEQ(builder.CreateIntrinsic(intrinsic::nvvm_activemask, {}),
+                              builder.getInt32(~0U));
+}
+
+Value* has_anything_to_add(llvm::IRBuilder<>& builder, llvm::ArrayRef<Value*> amounts) {
+  Value* bits = builder.getInt32(0);
+  for (Value* amount : amounts) {
+    bits = builder.CreateOr(
+        amount->getType()->isFloatTy()
+            ? builder.CreateBitCast(amount, builder.getInt32Ty())
+            : builder.CreateZExt(is_not_zero(builder, amount), builder.getInt32Ty()),
+        bits);
+  }
+  return builder.CreateIntrinsic(
+      intrinsic::nvvm_vote_any_sync,
+      {builder.getInt32(~0U), builder.CreateIsNotNull(builder.CreateAnd(bits, INT32_MAX))});
+}
+
+Value* deal_out(llvm::IRBuilder<>& builder, llvm::ArrayRef<Value*> amounts) {
+  const size_t half = amounts.size() / 2;
+  if (half == 0) return amounts[0];
+  Value* first = deal_out(builder, amounts.take_front(half));
+  Value* second = deal_out(builder, amounts.drop_front(half));
+  return merge(builder, is_upper(builder, half), first, second, half);
+}
+
+// A butterfly that halves the number of amounts at each step. So n amounts take about n shuffles,
+// and end up in n different lanes.
+void add_across_whole_warp(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits,
+                           unsigned lanes, unsigned spacing) {
+  std::vector<Deposit> left(deposits.begin(), deposits.end());
+  unsigned repeated = 0;  // Lanes that differ in these bits end with the same sum.
+  for (unsigned flip = lanes / 2; flip >= spacing; flip /= 2) {
+    if (left.size() == 1) {
+      left[0].amount = add(builder, left[0].amount, shuffle_xor(builder, left[0].amount, flip));
+      repeated |= flip;
+      continue;
+    }
+    Value* upper = is_upper(builder, flip);
+    if (left.size() % 2 != 0)
+      left.push_back({left.back().address, zero_like(left.back().amount), left.back().stored});
+    std::vector<Deposit> halved;
+    for (size_t index = 0; index < left.size(); index += 2) {
+      const Deposit& first = left[index];
+      const Deposit& second = left[index + 1];
+      halved.push_back({builder.CreateSelect(upper, second.address, first.address),
+                        merge(builder, upper, first.amount, second.amount, flip), first.stored});
+    }
+    left = std::move(halved);
+  }
+  Value* leads = builder.CreateIsNull(builder.CreateAnd(lane_number(builder), repeated));
+  for (const Deposit& deposit : left) {
+    emit_if(builder, builder.CreateAnd(leads, is_not_zero(builder, deposit.amount)),
+            [&] { add_atomically(builder, deposit, false); });
+  }
+}
+
 void add_across_lanes(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits,
                       unsigned lanes) {
-  const auto together = [&] {
-    std::vector<Deposit> left(deposits.begin(), deposits.end());
-    Value* lane = lane_number(builder);
-    unsigned repeated = 0;  // Lanes that differ in these bits end with the same sum.
-    for (unsigned flip = lanes / 2; flip > 0; flip /= 2) {
-      if (left.size() == 1) {
-        left[0].amount = add(builder, left[0].amount, shuffle_xor(builder, left[0].amount, flip));
-        repeated |= flip;
-        continue;
-      }
-      Value* upper = builder.CreateIsNotNull(builder.CreateAnd(lane, flip));
-      if (left.size() % 2 != 0)
-        left.push_back({left.back().address, zero_like(left.back().amount), left.back().stored});
-      std::vector<Deposit> halved;
-      for (size_t index = 0; index < left.size(); index += 2) {
-        const Deposit& first = left[index];
-        const Deposit& second = left[index + 1];
-        Value* given =
-            shuffle_xor(builder, builder.CreateSelect(upper, first.amount, second.amount), flip);
-        halved.push_back(
-            {builder.CreateSelect(upper, second.address, first.address),
-             add(builder, builder.CreateSelect(upper, second.amount, first.amount), given),
-             first.stored});
-      }
-      left = std::move(halved);
-    }
-    Value* leads = builder.CreateIsNull(builder.CreateAnd(lane, repeated));
-    for (const Deposit& deposit : left) {
-      emit_if(builder, builder.CreateAnd(leads, is_not_zero(builder, deposit.amount)),
-              [&] { add_atomically(builder, deposit, false); });
-    }
-  };
-  emit_if(builder, warp_is_whole(builder), together, [&] {
-    for (const Deposit& deposit : deposits) add_unless_zero(builder, deposit);
-  });
+  emit_if(
+      builder, warp_is_whole(builder), [&] { add_across_whole_warp(builder, deposits, lanes, 1); },
+      [&] {
+        for (const Deposit& deposit : deposits) add_unless_zero(builder, deposit);
+      });
 }
 
 // Each run of neighbours with one address, cut into lengths of `longest_run`, makes one atomic.

@@ -19,6 +19,18 @@ void add_atomically(llvm::IRBuilder<>& builder, const Deposit& deposit, bool own
 /// those lanes first, all at once. A zero is never added, so its address need not be valid.
 void add_across_lanes(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits, unsigned lanes);
 
+/// The parts of that, for a warp that is known to be whole. First, of as many amounts as a run of
+/// lanes is long, each lane gets the run's sum of the one at its own place.
+Value* deal_out(llvm::IRBuilder<>& builder, llvm::ArrayRef<Value*> amounts);
+/// Then only lanes `spacing` apart have an address in common.
+void add_across_whole_warp(llvm::IRBuilder<>& builder, llvm::ArrayRef<Deposit> deposits,
+                           unsigned lanes, unsigned spacing);
+
+/// Lanes can add up their amounts only if all of them are here.
+Value* warp_is_whole(llvm::IRBuilder<>& builder);
+/// Whether any lane of a whole warp has an amount other than zero.
+Value* has_anything_to_add(llvm::IRBuilder<>& builder, llvm::ArrayRef<Value*> amounts);
+
 /// For addresses at fixed distances, which neighbouring lanes often turn out to have in common.
 /// Those lanes are the ones with equal keys.
 void add_across_neighbours(llvm::IRBuilder<>& builder, Value* key,
