@@ -277,6 +277,14 @@ def mixed_loops(i, j, x, a):
     )
 
 
+@case
+def counted_loops_over_mixed_tuples(i, j, x, a):
+    items, pairs = (a, a[0], a.T[None]), ()
+    for index in range(len(items)):
+        pairs += (items[index].ndim, (i, x, j)[index])
+    return pairs
+
+
 def twice(function, value):
     return function(function(value))
 

@@ -131,7 +131,7 @@ def _enumerate(b: Builder, iterable: Value, start: Value = _ZERO) -> Value:
     start = b.cast(b.number(start, "the start of enumerate", "biu")[0], INT64)
     if is_sequence(iterable) and is_unrolled(items.type):
         counts = pack([binary(b, "+", start, integer(n)) for n in range(len([*iterable]))])
-        return pack([iterate(b, counts, True), items], ZIPPED)
+        return pack([iterate(b, counts, len([*counts])), items], ZIPPED)
     return pack([iterate(b, _range(b, start, integer(MOST))), items], ZIPPED)
 
 

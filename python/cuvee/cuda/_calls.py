@@ -17,6 +17,7 @@ from ._types import (
     Array,
     Conflict,
     Known,
+    NeedsConstant,
     Optional,
     Refusal,
     Scalar,
@@ -35,6 +36,7 @@ type Lowering = Callable[..., Value]  # Takes a builder, and then values.
 
 LOWERINGS: dict[Any, Lowering] = {}
 _DEEPEST = 50
+_MOST_UNROLLED = 64
 
 
 def lowers(*functions: Any) -> Callable[[Lowering], Lowering]:
@@ -324,7 +326,9 @@ def _define(
         name: Value(kind, tuple(f"p{place}_{index}" for index in range(len(kind.parts))))
         for place, (name, kind) in enumerate(types.items())
     }
-    translation = Translation(unit, function, code, variables)
+    translation = Translation(unit, function, code, variables, 0)
+    if isinstance(translation.refusal, NeedsConstant):
+        translation = Translation(unit, function, code, variables, _MOST_UNROLLED)
     result = instance.result
     for value, line in translation.returned:
         result = value.type if result is None else unify(result, value.type)

@@ -84,9 +84,10 @@ class _Block:
 
 class Translation:
     def __init__(
-        self, unit: Unit, function: Any, code: CodeType, parameters: dict[str, Value]
+        self, unit: Unit, function: Any, code: CodeType, parameters: dict[str, Value], unrolled: int
     ) -> None:
         self._unit, self._function, self._code = unit, function, code
+        self._unrolled = unrolled
         self._graph = _graph_of(code)
         self._blocks: dict[Key, _Block] = {}
         self._pending: list[Key] = []
@@ -160,6 +161,7 @@ class Translation:
         block.visits += 1
         b = block.builder = Builder(self._unit, self._code.co_filename)
         frame = Frame(b, self._function, self._code, key[-1], entry)
+        frame.unrolled = self._unrolled
         try:
             for instruction in self._graph.blocks[key[-1]]:
                 line = instruction.positions and instruction.positions.lineno

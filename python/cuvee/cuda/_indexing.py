@@ -13,6 +13,7 @@ from ._types import (
     Array,
     Conflict,
     Known,
+    NeedsConstant,
     Record,
     Refusal,
     Tuple,
@@ -179,7 +180,7 @@ def _tuple_item(b: Builder, owner: Value, index: Value) -> Value:
         return owner.item(owner.type.kind._fields.index(index.type.value))
     if _is_slice(index):
         if any(end != NONE and end.constant is None for end in index):
-            raise Refusal("a tuple can be sliced only by constants")
+            raise NeedsConstant("a tuple can be sliced only by constants")
         if index.item(2).constant == 0:
             raise Refusal("slice step cannot be zero")
         return pack(items[slice(*(end.constant for end in index))])
@@ -191,7 +192,9 @@ def _tuple_item(b: Builder, owner: Value, index: Value) -> Value:
     names = {getattr(item.type, "name", None) for item in items}
     kind = functools.reduce(unify, owner.type.items)
     if isinstance(kind, Conflict) or len({name and name[0] in "iu" or name for name in names}) > 1:
-        raise Refusal(f"the items of {owner.type} differ in type, so its index must be a constant")
+        raise NeedsConstant(
+            f"the items of {owner.type} differ in type, so its index must be a constant"
+        )
     place = b.let(INT64, f"py::wrap<long>({index.code}, {len(items)})").code
     if b.unit.options.debug:
         b.fail(f"(unsigned long){place} >= {len(items)}", IndexError, "tuple index out of range")

@@ -18,6 +18,7 @@ from ._types import (
     scalar,
 )
 
+MOST_BUILT = 1024  # The items of a tuple that is made from an iterator.
 _MOST_UNROLLED = 16
 _KINDS = COUNTING, UNROLLED, INDEXING, ZIPPED = (
     "range iterator",
@@ -53,8 +54,8 @@ def _counter(b: Builder, start: Value, stop: Value, step: Value) -> Value:
     )
 
 
-def iterate(b: Builder, value: Value, unrolls: bool = False) -> Value:
-    """With `unrolls`, so is a loop over a constant range."""
+def iterate(b: Builder, value: Value, unrolled: int = 0) -> Value:
+    """A constant range is unrolled too, if it has at most `unrolled` items."""
     value = value.present
     kind = value.type
     if isinstance(kind, Tuple) and kind.kind in _KINDS:
@@ -63,8 +64,9 @@ def iterate(b: Builder, value: Value, unrolls: bool = False) -> Value:
         ends = [end.constant for end in value]
         if ends[2] == 0:
             raise Refusal("range() arg 3 must not be zero")
-        if unrolls and None not in ends:
-            return pack([integer(number) for number in range(*ends)], UNROLLED)  # type: ignore[arg-type]
+        known = range(*ends) if None not in ends else None  # type: ignore[arg-type]
+        if unrolled and known is not None and not known[unrolled:]:
+            return pack([integer(number) for number in known], UNROLLED)
         return _counter(b, *value)
     if isinstance(kind, Array) and kind.rank > 0:
         return pack([value, _counter(b, integer(0), shape_of(value)[0], integer(1))], INDEXING)
@@ -72,7 +74,7 @@ def iterate(b: Builder, value: Value, unrolls: bool = False) -> Value:
         raise Refusal(f"{kind} is not iterable")
     items = [*value]
     names = {item.type.name if isinstance(item.type, Scalar) else None for item in items}
-    if len(items) > _MOST_UNROLLED and len(names) == 1 and None not in names and not unrolls:
+    if len(items) > max(_MOST_UNROLLED, unrolled) and len(names) == 1 and None not in names:
         return pack([value, _counter(b, integer(0), integer(len(items)), integer(1))], INDEXING)
     return pack(items, UNROLLED)
 
@@ -132,7 +134,7 @@ def items_of(b: Builder, value: Value, count: int | None = None) -> list[Value]:
         count = count if extent.constant is None else extent.constant
         if count is not None:
             return [get_item(b, value, integer(index)) for index in range(count)]
-    iterator = iterate(b, value, True)
+    iterator = iterate(b, value, MOST_BUILT)
     items: list[Value] = []
     if not is_unrolled(iterator.type):
         raise Refusal(f"the length of this {value.type} is not a constant")

@@ -12,9 +12,9 @@ from . import _calls
 from ._attributes import constant_of, get_attribute, set_attribute
 from ._builder import Builder
 from ._indexing import get_item, set_item
-from ._iteration import advance, fetch, is_unrolled, items_of, iterate
+from ._iteration import MOST_BUILT, advance, fetch, is_unrolled, items_of, iterate
 from ._operators import binary, combine, compare, is_same, unary
-from ._types import NONE, Conflict, Known, Refusal, Tuple, Value, is_sequence, pack
+from ._types import NONE, Conflict, Known, NeedsConstant, Refusal, Tuple, Value, is_sequence, pack
 
 YIELDED = "(yielded)"  # A generator is run to its end, and gives a tuple.
 
@@ -81,6 +81,7 @@ class Frame:
         self.jumps: list[tuple[str, int, State]] = []
         self.returned: Value | None = None
         self.has_ended = False
+        self.unrolled = 0  # Loops over constant ranges are, up to this length.
         self._keywords: tuple[str, ...] = ()
 
     def state(self) -> State:
@@ -134,7 +135,7 @@ class Frame:
         if value is None:
             raise Refusal(f"the variable '{op.argval}' is used before it has a value")
         if isinstance(value.type, Conflict):
-            raise Refusal(f"the variable '{op.argval}' is {value.type}")
+            raise NeedsConstant(f"the variable '{op.argval}' is {value.type}")
         closure = value.type.kind if isinstance(value.type, Tuple) else None
         if isinstance(closure, _calls.Closure) and closure.code in self.code.co_consts:
             return self._close(
@@ -391,7 +392,7 @@ class Frame:
         # A comprehension's length must be fixed, and it is followed by these.
         following = dis.opname[self.code.co_code[op.offset + 2]]
         builds = following in ("CALL", "LOAD_FAST_AND_CLEAR") or YIELDED in self.variables
-        return iterate(self.b, self._top(), builds)
+        return iterate(self.b, self._top(), MOST_BUILT if builds else self.unrolled)
 
     def for_iter(self, op: Any) -> None:
         iterator = self._top()

@@ -44,6 +44,10 @@ class Refusal(Exception):
         self.frames: list[tuple[str, int, str]] = []
 
 
+class NeedsConstant(Refusal):
+    """It may pass if loops over constant ranges are unrolled."""
+
+
 class Type:
     @property
     def parts(self) -> tuple[str, ...]:
