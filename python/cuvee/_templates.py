@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._arguments import Argument, Data, Fixed, Group, Number, leaves_of
+from ._arguments import Argument, Data, Group, Number, leaves_of
 from ._binding import Description, signature, spell, spell_dtype
 
 _HEADERS = {
@@ -29,8 +29,13 @@ def spell_explicit(argument: object) -> str:
     raise TypeError(f"{argument!r} cannot be a template argument")
 
 
-def _is_weak(argument: Argument) -> bool:
-    return isinstance(argument, Number) and argument.is_weak
+def _words(parameter: Description) -> set[str]:
+    return set(re.findall(r"\w+", parameter["pattern"]))
+
+
+def _priority(number: Number) -> tuple[bool, int, bool]:
+    """Of the numbers that are given for one template parameter, the greatest decides it."""
+    return not number.is_weak, "biufc".find(number.dtype.kind), not number.is_small
 
 
 class Instantiation:
@@ -42,42 +47,45 @@ class Instantiation:
         self._structs: list[str] = []
         pairs = self._pair(pattern, arguments)
         self.arguments = [argument for _, argument in pairs]
-        # Python's numbers decide a template parameter only where nothing else does.
-        decided = set(pattern["names"][: len(explicit)])
-        for parameter, argument in pairs:
-            if not _is_weak(argument) and not isinstance(argument, Fixed | Group):
-                decided.update(re.findall(r"\w+", parameter["pattern"]))
-        widest: dict[str, str] = {}
-        for parameter, argument in sorted(pairs, key=lambda pair: self._width(pair[1])):
-            if _is_weak(argument):
-                widest[parameter["pattern"]] = self._spell(argument)
+        # Arrays decide template parameters first, then the tuples for structs, and then numbers.
+        names = set(pattern["names"])
+        after_arrays = set(pattern["names"][len(explicit) :]).difference(
+            *(_words(parameter) for parameter, each in pairs if isinstance(each, Data))
+        )
+        after_tuples = after_arrays.difference(
+            *(_words(parameter) for parameter, each in pairs if isinstance(each, Group))
+        )
 
         types: list[str] = []
         passed = []
         for parameter, argument in pairs:
-            text, is_pack = parameter["pattern"], parameter["is_pack"]
-            is_plain = text in pattern["names"] or text.endswith("auto")
+            text = parameter["pattern"]
+            is_own = parameter["is_pack"] or text.endswith("auto")
+            kind, code = "", "{}"  # From which nothing is deduced.
             if not parameter["is_dependent"]:
-                passed.append("cuvee_any()")
-                continue
-            if is_pack or text.endswith("auto"):
+                code = "cuvee_any()"
+            elif isinstance(argument, Data) and argument.rank == 0 and text in names:
+                kind = spell_dtype(argument.element)
+            elif is_own or isinstance(argument, Data):
                 kind = self._spell(argument, text)
-            elif isinstance(argument, Data):
-                kind = self._spell(argument, text)
-                if argument.rank == 0 and is_plain:
-                    kind = spell_dtype(argument.element)
-            elif not is_plain or text in decided and not self._is_typed(argument):
-                passed.append("{}")
-                continue
-            else:
-                kind = widest[text] if _is_weak(argument) else self._spell(argument)
-            passed.append(f"cuvee_{len(types)}")
-            types.append(f"{kind} {passed[-1]}")
+            elif isinstance(argument, Number) and text in after_tuples:
+                rivals = [each for other, each in pairs if other["pattern"] == text]
+                kind = self._spell(max((n for n in rivals if isinstance(n, Number)), key=_priority))
+            elif text in after_arrays and not isinstance(argument, Number):
+                kind = self._spell(argument)
+            elif isinstance(argument, Group) and _words(parameter) & after_arrays:
+                items = ", ".join(f"cuvee_type<{self._spell(item)}>()" for item in argument.items)
+                code = f"{text.removeprefix('struct ').partition('<')[0]}{{{items}}}"
+            if kind:
+                code = f"cuvee_{len(types)}"
+                types.append(f"{kind} {code}")
+            passed.append(code)
 
         chosen = f"{pattern['name']}<{', '.join(explicit)}>"
         text = "\n".join(
             [
                 "struct cuvee_any { template <class T> operator T() const; };",
+                "template <class T> using cuvee_type = T;",
                 *self._structs,
                 f"void cuvee_choose({', '.join(types)}) {{",
                 f"  {chosen}<<<1, 1>>>({', '.join(passed)});",
@@ -86,16 +94,6 @@ class Instantiation:
         )
         self.headers = [header for name, header in _HEADERS.items() if name in text]
         self.source = f'\n#line 1 "(the launch from Python)"\n{text}\n'
-
-    @staticmethod
-    def _is_typed(argument: Argument) -> bool:
-        return isinstance(argument, Number) and not argument.is_weak
-
-    @staticmethod
-    def _width(argument: Argument) -> tuple[int, bool]:
-        if not isinstance(argument, Number):
-            return 0, False
-        return "biufc".find(argument.dtype.kind), not argument.is_small
 
     @staticmethod
     def _pair(
@@ -109,10 +107,7 @@ class Instantiation:
                 pairs += [(parameter, leaf) for leaf in leaves_of(pending[::-1])]
                 pending = []
                 continue
-            is_simple = re.search(
-                r"\*|^(unsigned |long )*(int|long|float|double|size_t)$", parameter["pattern"]
-            )
-            while is_simple and pending and isinstance(group := pending[-1], Group):
+            while parameter["is_scalar"] and pending and isinstance(group := pending[-1], Group):
                 pending[-1:] = reversed(group.items)
             if not pending:
                 raise TypeError(f"{signature(pattern)} needs more than {len(pairs)} arguments")

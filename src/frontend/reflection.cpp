@@ -101,6 +101,7 @@ class Describer {
         parameters.push_back(Object{{"name", parameter->getNameAsString()},
                                     {"pattern", plain.getUnqualifiedType().getAsString(policy_)},
                                     {"is_dependent", plain->isDependentType()},
+                                    {"is_scalar", plain->isScalarType()},
                                     {"is_pack", parameter->isParameterPack()}});
       }
       found.push_back(Object{{"name", name_of(*pattern)},

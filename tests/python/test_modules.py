@@ -56,6 +56,12 @@ template <class... Columns> __global__ void add_all(double* out, Columns... colu
   out[i] = (0. + ... + at(columns));
 }
 template <class Options> __global__ void apply(float* out, Options options) { *out = options.gain * options.xs[1]; }
+template <class T> struct Span { T* data; int size; };
+template <class T, class... Ts> __global__ void last(Span<T> span, size_t shift, cuda::std::tuple<Ts...> more) {
+  span.data[span.size - 1] = shift + cuda::std::get<1>(more);
+}
+template <class T> __global__ void pair(T*, const T*) {}
+template <class T> __global__ void size_of(int* out, T, T) { *out = sizeof(T); }
 template <class T> __global__ void only_integers(T* x) { *x %= 2; }
 
 __global__ void reverse(int* x) {
@@ -171,6 +177,15 @@ def test_deduction(module, put, dtype):
     assert_array_equal(x, [2, 4, 3])
 
 
+def test_numbers_decide_last(module, put):
+    x, out = put([1], "f4"), put([0], "i4")
+    module.scale[1, 1](x, np.float64(3), 1)
+    assert x[0] == 3
+    for first, second, size in [(1, 2, 4), (1, 2.0, 8), (2.0, np.float32(1), 4), (1, 2**40, 8)]:
+        module.size_of[1, 1](out, first, second)
+        assert out[0] == size
+
+
 def test_explicit_template_arguments(module, put):
     out = put([0], "i2")
     module.repeat.of(3)[1, 1](out)
@@ -188,6 +203,12 @@ def test_packs(module, put):
     single = put([0], "f4")
     module.apply[1, 1](single, {"gain": 3, "xs": second})
     assert single[0] == 60
+
+
+def test_templates_of_structs(module, put):
+    out = put([0, 0], "f4")
+    module.last[1, 1]((out, 2), (10,), (out, 0.5))
+    assert_array_equal(out, [0, 10.5])
 
 
 def test_views(put, random):
@@ -292,7 +313,7 @@ X = np.zeros(4, "f4")
         ("weigh", (np.zeros(1, "f8,f8,f8"),), TypeError, "Particle"),
         ("evaluate", (X, {"slope": 1}), TypeError, "fields slope, xs, more"),
         ("scale", (X, 1), TypeError, "more than 2 arguments"),
-        ("scale", (X, np.float64(1), 1), TypeError, "conflicting types"),
+        ("pair", (X, np.zeros(1)), TypeError, "conflicting types"),
         ("scale", (X.view("i4"), 1.5, 1), TypeError, "not a float"),
         ("only_integers", (X,), cuvee.CompileError, "invalid operands"),
     ],
