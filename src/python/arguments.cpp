@@ -41,6 +41,13 @@ uint64_t flags_of_integer(nb::handle integer) {
 
 }  // namespace
 
+void Arguments::clear() {
+  leaves.clear();
+  key.clear();
+  requires_grad = false;
+  cupy_stream_.reset();
+}
+
 void Arguments::add(nb::handle object, int depth) {
   if (depth > deepest_nesting) throw nb::type_error("an argument is nested too deeply");
   const Kind& kind = kind_of(object);

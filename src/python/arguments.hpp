@@ -41,6 +41,7 @@ struct Leaf {
 
 struct Arguments {
   void add(nb::handle object, int depth = 0);
+  void clear();
 
   std::vector<Leaf> leaves;
   Key key;

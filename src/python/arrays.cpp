@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <format>
+#include <map>
 
 namespace cuvee::python {
 namespace {
@@ -30,8 +31,10 @@ void read_tensor(const DLTensor& tensor, Array& array) {
     throw nb::type_error("an array must be in the memory of the host or of an NVIDIA GPU");
   array.gpu = place == kDLCUDA || place == kDLCUDAManaged ? tensor.device.device_id : on_host;
   array.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
-  array.element =
-      element_for(nb::int_(tensor.dtype.lanes << 16 | tensor.dtype.code << 8 | tensor.dtype.bits));
+  static auto& known = *new std::map<int, Element>;
+  const int type = tensor.dtype.lanes << 16 | tensor.dtype.code << 8 | tensor.dtype.bits;
+  const auto found = known.find(type);
+  array.element = found != known.end() ? found->second : known[type] = element_for(nb::int_(type));
   set_rank(array, tensor.ndim);
   std::copy_n(tensor.shape, array.rank, array.shape.begin());
   if (!tensor.strides) return array.make_row_major();
@@ -128,7 +131,12 @@ Element element_for(nb::handle key) {
   // Not a guarded static: the import may hand the interpreter to a thread that then waits for it.
   static nb::handle table;
   if (!table) table = package_member("ELEMENTS");
-  const auto packed = nb::cast<uint64_t>(table[key]);
+  static nb::handle last_key;
+  static uint64_t packed = 0;
+  if (!key.is(last_key)) {
+    packed = nb::cast<uint64_t>(table[key]);
+    std::exchange(last_key, key.inc_ref()).dec_ref();
+  }
   return {uint32_t(packed >> 32), uint32_t(packed)};
 }
 
@@ -162,13 +170,14 @@ void read_numpy(nb::handle object, Array& array) {
 /// Its array interface takes longer to build than a kernel takes to launch.
 void read_cupy(nb::handle object, Array& array) {
   static const Name data("data"), ptr("ptr"), device("device_id"), dtype("dtype"), shape("shape"),
-      strides("strides");
+      strides("strides"), packed("_c_contiguous");
   const nb::object memory = object.attr(data);
   array.data = as_pointer<char*>(memory.attr(ptr));
   array.gpu = nb::cast<int>(memory.attr(device));
   array.element = element_for(object.attr(dtype));
   array.is_writable = true;
-  read_sizes(object.attr(shape), object.attr(strides), array);
+  const bool is_row_major = object.attr(packed).is(Py_True);
+  read_sizes(object.attr(shape), is_row_major ? nb::none() : object.attr(strides), array);
 }
 
 void read_exchanged(nb::handle object, const DLPackExchangeAPI& api, Array& array) {

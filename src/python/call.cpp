@@ -2,11 +2,19 @@
 
 #include <cstring>
 #include <format>
+#include <memory_resource>
 
 namespace cuvee::python {
 namespace {
 
 using embedding::Span;
+
+/// Memory for one launch's lists, which for most kernels comes from the stack.
+struct Scratch : std::pmr::monotonic_buffer_resource {
+  Scratch() : monotonic_buffer_resource(room, sizeof room) {}
+
+  char room[1024];
+};
 
 uint64_t read_size(nb::handle number, const char* what, int64_t least) {
   if (!PyIndex_Check(number.ptr())) {
@@ -85,7 +93,8 @@ uint64_t value_of(const Step& step, const Leaf& leaf) {
 /// The kernel's parameters, one after another.
 class Packed {
  public:
-  explicit Packed(const Plan& plan) : plan_(plan), bytes_(plan.function->packed_size) {}
+  Packed(const Plan& plan, Scratch& scratch)
+      : plan_(plan), bytes_(plan.function->packed_size, &scratch) {}
 
   char* parameter(size_t index) { return &bytes_[plan_.function->parameters[index].offset]; }
   void put(const Step& step, uint64_t value, size_t size) {
@@ -108,11 +117,12 @@ class Packed {
 
  private:
   const Plan& plan_;
-  std::vector<char> bytes_;
+  std::pmr::vector<char> bytes_;
 };
 
-std::vector<Span> memory_of(const Plan& plan, const std::vector<Leaf>& leaves) {
-  std::vector<Span> spans;
+std::pmr::vector<Span> memory_of(const Plan& plan, const std::vector<Leaf>& leaves,
+                                 Scratch& scratch) {
+  std::pmr::vector<Span> spans(&scratch);
   spans.reserve(2 * plan.arrays.size() + 1);
   for (const size_t index : plan.arrays) spans.push_back(leaves[index].array.span());
   return spans;
@@ -196,12 +206,13 @@ int Call::gpu() const {
 
 void Call::run() const {
   const Plan& chosen = *nb::inst_ptr<Plan>(plan);
-  Packed packed(chosen);
+  Scratch scratch;
+  Packed packed(chosen, scratch);
   packed.fill(arguments.leaves);
-  std::vector<void*> addresses(chosen.function->parameters.size());
+  std::pmr::vector<void*> addresses(chosen.function->parameters.size(), &scratch);
   for (size_t index = 0; index < addresses.size(); ++index)
     addresses[index] = packed.parameter(index);
-  std::vector<Span> memory = memory_of(chosen, arguments.leaves);
+  std::pmr::vector<Span> memory = memory_of(chosen, arguments.leaves, scratch);
   on_device(*this, chosen, [&](const LaunchShape& shape) {
     chosen.program->launch(*chosen.function, shape, addresses.data(), memory);
   });
@@ -211,10 +222,11 @@ void Call::run() const {
 void Call::differentiate(const Twins& twins, const std::map<size_t, unsigned>& real_sizes,
                          bool is_tangent) const {
   const Plan& chosen = *nb::inst_ptr<Plan>(plan);
-  Packed packed(chosen);
+  Scratch scratch;
+  Packed packed(chosen, scratch);
   packed.fill(arguments.leaves);
   Packed paired = packed;
-  std::vector<Span> memory = memory_of(chosen, arguments.leaves);
+  std::pmr::vector<Span> memory = memory_of(chosen, arguments.leaves, scratch);
   std::vector<detail::GradientArgument> passed(chosen.function->parameters.size());
   std::vector<uintptr_t> adjoints(passed.size());
   for (size_t index = 0; index < passed.size(); ++index)

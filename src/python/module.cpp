@@ -10,50 +10,13 @@
 #include <algorithm>
 
 #include "python/call.hpp"
+#include "python/launcher.hpp"
 
 namespace cuvee::python {
 namespace {
 
 using embedding::Program;
 using Released = nb::call_guard<nb::gil_scoped_release>;
-
-/// Remembers a plan for each key, whose first word tells whether the grid is small. A subclass
-/// supplies `_plan(key)`, and `_run(call)` for launches that are not direct.
-struct Dispatcher {
-  std::map<Key, nb::object> plans;
-};
-
-/// `kernel[grid, block]`.
-struct Launcher {
-  Call bind(const nb::args& given) const {
-    Call call = {configuration};
-    call.arguments.leaves.reserve(given.size());
-    call.arguments.key.reserve(given.size() + 1);
-    const LaunchShape& shape = configuration.shape;
-    call.arguments.key.push_back(int64_t{shape.grid.x} * shape.block.x <= most_small);
-    for (const nb::handle object : given) call.arguments.add(object);
-    std::map<Key, nb::object>& plans = nb::inst_ptr<Dispatcher>(kernel)->plans;
-    const auto known = plans.find(call.arguments.key);
-    if (known != plans.end()) {
-      call.plan = known->second;
-    } else {
-      call.plan = kernel.attr("_plan")(call.arguments.key);
-      plans[call.arguments.key] = call.plan;
-    }
-    return call;
-  }
-
-  void launch(const nb::args& given) const {
-    Call call = bind(given);
-    if (nb::inst_ptr<Plan>(call.plan)->is_direct && !call.arguments.requires_grad)
-      return call.run();
-    static const Name run("_run");
-    kernel.attr(run)(std::move(call));
-  }
-
-  nb::object kernel;
-  Configuration configuration;
-};
 
 uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
@@ -228,16 +191,6 @@ void add_plans(nb::module_& module) {
       .def("keep_order", [](Call& call) { call.configuration.keeps_order = true; })
       .def("run", &Call::run)
       .def("differentiate", &Call::differentiate);
-
-  nb::class_<Launcher>(module, "Launcher")
-      .def_ro("kernel", &Launcher::kernel)
-      .def("bind", &Launcher::bind)
-      .def("__call__", &Launcher::launch);
-  nb::class_<Dispatcher>(module, "Dispatcher")
-      .def(nb::init<>())
-      .def("__getitem__", [](nb::pointer_and_handle<Dispatcher> self, nb::handle configuration) {
-        return Launcher{nb::borrow(self.h), read_configuration(configuration)};
-      });
 }
 
 }  // namespace
@@ -258,4 +211,5 @@ NB_MODULE(_cuvee, module) {  // NOLINT(performance-unnecessary-value-param)
   add_arrays(module);
   add_programs(module);
   add_plans(module);
+  add_launchers(module);
 }
