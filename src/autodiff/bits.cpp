@@ -73,6 +73,27 @@ llvm::SmallVector<Value*> controls_of(const llvm::CallInst& shuffle) {
   return {shuffle.getArgOperand(0), shuffle.getArgOperand(2), shuffle.getArgOperand(3)};
 }
 
+/// Whether two words are chosen, or shuffled, in the same way.
+bool are_alike(llvm::Instruction& first, llvm::Instruction& second) {
+  if (first.getParent() != second.getParent() || first.getOpcode() != second.getOpcode() ||
+      !first.getType()->isIntegerTy(32) || !second.getType()->isIntegerTy(32))
+    return false;
+  if (llvm::isa<llvm::SelectInst>(first)) return first.getOperand(0) == second.getOperand(0);
+  if (!is_shuffle(first)) return llvm::isa<llvm::PHINode>(first);
+  return callee_name(first) == callee_name(second) &&
+         controls_of(llvm::cast<llvm::CallInst>(first)) ==
+             controls_of(llvm::cast<llvm::CallInst>(second));
+}
+
+void fill_like(llvm::PHINode& twin, llvm::PHINode& model,
+               llvm::function_ref<Value*(Value*, llvm::BasicBlock*)> convert) {
+  for (const auto& [value, block] : llvm::zip(model.incoming_values(), model.blocks())) {
+    const int repeated = twin.getBasicBlockIndex(block);
+    twin.addIncoming(repeated >= 0 ? twin.getIncomingValue(repeated) : convert(value, block),
+                     block);
+  }
+}
+
 }  // namespace
 
 void for_each_source(Value* bits, uint64_t offset, uint64_t width,
@@ -114,21 +135,33 @@ Value* FloatExtractor::join_shuffled_halves(Value* low, uint64_t low_offset, Val
                ? nullptr
                : extract(low, low_offset, type, user);
   }
-  auto* first = llvm::dyn_cast<llvm::CallInst>(low);
-  auto* second = llvm::dyn_cast<llvm::CallInst>(high);
-  if (!is_shuffle(*low) || !is_shuffle(*high) ||
-      first->getCalledOperand() != second->getCalledOperand() ||
-      controls_of(*first) != controls_of(*second) || first->getParent() != second->getParent()) {
-    return nullptr;
-  }
-  if (Value* known = built_[{first, 0, type}]) return known;
-  built_.erase({first, 0, type});
-  llvm::CallInst* later = first->comesBefore(second) ? second : first;
-  Value* input =
-      join_shuffled_halves(first->getArgOperand(1), 0, second->getArgOperand(1), 0, type, later);
-  if (!input) return nullptr;
+  auto* first = llvm::dyn_cast<llvm::Instruction>(low);
+  auto* second = llvm::dyn_cast<llvm::Instruction>(high);
+  if (!first || !second || !are_alike(*first, *second)) return nullptr;
+  if (Value* known = joined_.lookup({low, high})) return known;
+  const auto join = [&](Value* lower, Value* upper, llvm::Instruction* place) {
+    if (Value* whole = join_shuffled_halves(lower, 0, upper, 0, type, place)) return whole;
+    llvm::IRBuilder<> builder(place);
+    return join_words(builder, type, {lower, upper});
+  };
+  llvm::Instruction* later = first->comesBefore(second) ? second : first;
   llvm::IRBuilder<> builder(later);
-  return built_[{first, 0, type}] = shuffle_like(builder, *first, controls_of(*first), input);
+  if (auto* phi = llvm::dyn_cast<llvm::PHINode>(first)) {
+    llvm::PHINode* twin = builder.CreatePHI(type, phi->getNumIncomingValues());
+    joined_[{low, high}] = twin;
+    fill_like(*twin, *phi, [&](Value* value, llvm::BasicBlock* block) {
+      return join(value, llvm::cast<llvm::PHINode>(second)->getIncomingValueForBlock(block),
+                  block->getTerminator());
+    });
+    return twin;
+  }
+  const auto operand = [&](unsigned index) {
+    return join(first->getOperand(index), second->getOperand(index), later);
+  };
+  auto* call = llvm::dyn_cast<llvm::CallInst>(first);
+  Value* twin = call ? shuffle_like(builder, *call, controls_of(*call), operand(1))
+                     : builder.CreateSelect(first->getOperand(0), operand(1), operand(2));
+  return joined_[{low, high}] = twin;
 }
 
 Value* FloatExtractor::build(Value* bits, uint64_t offset, llvm::Type* type,
@@ -149,12 +182,9 @@ Value* FloatExtractor::build(Value* bits, uint64_t offset, llvm::Type* type,
   if (auto* phi = llvm::dyn_cast<llvm::PHINode>(source)) {
     auto* twin =
         llvm::cast<llvm::PHINode>(remember(builder.CreatePHI(type, phi->getNumIncomingValues())));
-    for (const auto& [value, block] : llvm::zip(phi->incoming_values(), phi->blocks())) {
-      const int repeated = twin->getBasicBlockIndex(block);
-      twin->addIncoming(repeated >= 0 ? twin->getIncomingValue(repeated)
-                                      : extract(value, offset, type, block->getTerminator()),
-                        block);
-    }
+    fill_like(*twin, *phi, [&](Value* value, llvm::BasicBlock* block) {
+      return extract(value, offset, type, block->getTerminator());
+    });
     return twin;
   }
   if (llvm::isa<llvm::SelectInst>(source))

@@ -27,6 +27,7 @@ class FloatExtractor {
                                     llvm::Instruction* user);
 
   std::map<std::tuple<llvm::Value*, uint64_t, llvm::Type*>, llvm::Value*> built_;
+  llvm::DenseMap<std::pair<llvm::Value*, llvm::Value*>, llvm::Value*> joined_;
 };
 
 }  // namespace cuvee::autodiff

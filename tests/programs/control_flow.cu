@@ -280,3 +280,31 @@ TEST(one_lane_stores_to_a_uniform_address) {
     CHECK_EACH(out, chosen < 50 ? 100 + chosen : -1);
   }
 }
+
+template <typename T>
+__global__ void switch_on_clamped(int* out, const T* in) {
+  const int i = global_index();
+  const T least = in[i] < T(2) ? in[i] : T(2), most = in[i] > T(-2) ? in[i] : T(-2);
+  if (least == 2) {
+    out[i] = 7;
+  } else if (most == T(-2)) {
+    out[i] = least + most;
+  } else {
+    out[i] = least * 100 + most;
+  }
+}
+
+template <typename T>
+static void check_clamped() {
+  const std::vector<T> values = tabulate<T>(64, [](int i) { return i - 32; });
+  const Buffer<T> in(values);
+  const Buffer<int> out(64);
+  switch_on_clamped<<<1, 64>>>(out.data(), in.data());
+  CHECK_EACH(out, values[i] >= 2 ? 7 : values[i] <= T(-2) ? values[i] + T(-2) : values[i] * 101);
+}
+
+TEST(branches_on_a_narrow_minimum_and_maximum) {
+  check_clamped<short>();
+  check_clamped<unsigned short>();
+  check_clamped<signed char>();
+}

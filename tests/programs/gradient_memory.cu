@@ -362,3 +362,32 @@ TEST(records_that_runs_of_neighbours_read) {
                (i % 4 + 1) * sum_over(0, count, [&](int j) { return picks[j] == i / 4; }));
   }
 }
+
+__global__ void choose_shuffled(double* out, const double* in, int count) {
+  double first = in[global_index()], second = 1;
+  for (int outer = 0; outer < count; ++outer) {
+    for (int step = 0; step < count; ++step) {
+      second = __shfl_xor_sync(~0u, first * in[count] / 8, 3);
+      first = __shfl_down_sync(~0u, (count + step) % 3 == 0 ? first : second, 3);
+    }
+  }
+  out[global_index()] = first * second;
+}
+
+TEST(a_choice_between_shuffled_doubles) {
+  const Array out(1), in(2);
+  CHECK_GRADIENT(choose_shuffled, {3, block}, out.paired(), in.paired(), 2);
+}
+
+__global__ void local_or_global(double* out, const double* in, const int* picks) {
+  const int i = global_index();
+  double own[3] = {in[i], in[i] * in[i], 2 * in[i]};
+  own[picks[i] % 3] *= 3;
+  out[i] = *(picks[i] < 4 ? &own[picks[i] % 3] : &in[picks[i]]);
+}
+
+TEST(a_read_of_either_local_or_global_memory) {
+  const Array out(1), in(2);
+  const Buffer<int> picks(tabulate<int>(n, [](int i) { return i / 4 % 6; }));
+  CHECK_GRADIENT(local_or_global, {3, block}, out.paired(), in.paired(), picks.data());
+}

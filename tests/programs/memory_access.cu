@@ -1,4 +1,6 @@
 // Loads and stores of every size and pattern, arguments by value, and local arrays.
+#include <bit>
+
 #include "check.cuh"
 
 constexpr int block = 100, grid = 3, count = block * grid;
@@ -305,4 +307,23 @@ TEST(loads_are_not_repeated_or_reused_across_barriers) {
     publish<<<blocks, block>>>(mailboxes, out);
     CHECK_EACH(out, 37);
   }
+}
+
+__global__ void store_low_bits(int* words, short* halves, unsigned char* bytes, const float* in) {
+  const int i = global_index();
+  words[i] = int(__double_as_longlong(in[i] / 3.0));
+  halves[i] = short(__float_as_int(in[i] * 0.7F));
+  bytes[i] = __float_as_int(in[i] + 0.1F);
+}
+
+TEST(low_bits_of_a_floating_result) {
+  const std::vector<float> values = random_values<float>(64);
+  const Buffer<float> in(values);
+  const Buffer<int> words(64);
+  const Buffer<short> halves(64);
+  const Buffer<unsigned char> bytes(64);
+  store_low_bits<<<1, 64>>>(words, halves, bytes, in);
+  CHECK_EACH(words, int(std::bit_cast<long long>(values[i] / 3.0)));
+  CHECK_EACH(halves, short(std::bit_cast<int>(values[i] * 0.7F)));
+  CHECK_EACH(bytes, std::bit_cast<int>(values[i] + 0.1F) & 255);
 }

@@ -6,6 +6,7 @@
 
 #include <format>
 
+#include "device/gpu/assembler_faults.hpp"
 #include "device/gpu/early_loads.hpp"
 #include "device/gpu/textures.hpp"
 #include "device/gpu/wide_atomics.hpp"
@@ -111,7 +112,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   use_native_conversions(module);
   bind_variables(module, variables);
   if (stage == Stage::ir) return to_text(module);
-  return emit_code(module, *machine, llvm::CodeGenFileType::AssemblyFile);
+  return avoid_assembler_faults(emit_code(module, *machine, llvm::CodeGenFileType::AssemblyFile));
 }
 
 }  // namespace cuvee::gpu
