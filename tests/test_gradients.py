@@ -22,6 +22,9 @@ __global__ void iterate(float* out, const float* in) {
 __global__ void bits(float* out, const float* in) {
   out[0] = __int_as_float(__float_as_int(in[0]) >> 1);
 }
+__global__ void sample(float* out, cudaTextureObject_t image, const float2* at) {
+  out[threadIdx.x] = tex2D<float>(image, at[threadIdx.x].x, at[threadIdx.x].y);
+}
 """
 
 
@@ -54,6 +57,10 @@ def test_report_says_what_a_loop_saves(cuvee):
     text = report(cuvee, "iterate")
     assert "saved: " in notes_on(text, 12)
     assert "It saves nothing." not in text
+
+
+def test_report_of_a_texture_lookup(cuvee):
+    assert "atomic: the address depends on data" in notes_on(report(cuvee, "sample"), 19)
 
 
 @pytest.mark.parametrize(("kernel", "message"), [("bits", "kernels.cu:16:"), ("absent", "absent")])

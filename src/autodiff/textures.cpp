@@ -33,18 +33,52 @@ llvm::Function& add_texture_parameters(llvm::Function& old, size_t handles) {
   return *kernel;
 }
 
-}  // namespace
-
-void expose_texels(llvm::Module& module, llvm::ArrayRef<kernel::HandlePlace> places,
-                   llvm::ArrayRef<TextureUse> uses) {
+void flatten(llvm::Module& module) {
   kernel::name_operations(module);
   kernel::inline_calls(module, false);
   kernel::simplify(module);
+}
+
+/// The number of places if its handle is at none of them.
+size_t index_of_handle(const llvm::CallInst& operation,
+                       llvm::ArrayRef<kernel::HandlePlace> places) {
+  const auto place = textures::place_of_handle(operation.getArgOperand(textures::handle_operand));
+  return llvm::find(places, place) - places.begin();
+}
+
+}  // namespace
+
+std::vector<TextureUse> typical_uses(llvm::Module& module,
+                                     llvm::ArrayRef<kernel::HandlePlace> places) {
+  flatten(module);
+  std::vector<TextureUse> uses(places.size());
+  for (const llvm::CallInst* operation : textures::operations_in(module)) {
+    const size_t index = index_of_handle(*operation, places);
+    if (index == places.size()) continue;
+    const textures::Form form = textures::form_of(*operation);
+    const unsigned channels = places[index].is_surface ? form.size / 4 : form.size;
+    const textures::Mode mode = {.alive = true,
+                                 .shape = form.shape,
+                                 .buffer = callee_name(*operation) == textures::fetch_name,
+                                 .encoding = textures::Encoding::real,
+                                 .channel_bytes = 4,
+                                 .channels = std::max(channels, 1U),
+                                 .address_x = textures::Address::clamp,
+                                 .address_y = textures::Address::clamp,
+                                 .address_z = textures::Address::clamp,
+                                 .linear = callee_name(*operation) == textures::lookup_name};
+    uses[index] = {std::bit_cast<uint32_t>(mode), TextureValue::hardware};
+  }
+  return uses;
+}
+
+void expose_texels(llvm::Module& module, llvm::ArrayRef<kernel::HandlePlace> places,
+                   llvm::ArrayRef<TextureUse> uses) {
+  flatten(module);
   const size_t first = kernel::kernel_of(module).arg_size();
   llvm::Function& kernel = add_texture_parameters(kernel::kernel_of(module), places.size());
   const auto choose = [&](llvm::CallInst& operation) -> std::optional<textures::Replacement> {
-    const auto place = textures::place_of_handle(operation.getArgOperand(textures::handle_operand));
-    const size_t index = llvm::find(places, place) - places.begin();
+    const size_t index = index_of_handle(operation, places);
     if (index == places.size()) return std::nullopt;
     const TextureUse& use = uses[index];
     if (textures::form_of(operation).action == textures::Action::with_gradients &&

@@ -21,4 +21,9 @@ enum TextureParameter : uint8_t {
 void expose_texels(llvm::Module& module, llvm::ArrayRef<kernel::HandlePlace> places,
                    llvm::ArrayRef<TextureUse> uses);
 
+/// For when there is no launch: clamped textures of floats with linear filtering, shaped as the
+/// kernel's operations need.
+std::vector<TextureUse> typical_uses(llvm::Module& module,
+                                     llvm::ArrayRef<kernel::HandlePlace> places);
+
 }  // namespace cuvee::autodiff

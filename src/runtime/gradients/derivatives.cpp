@@ -96,6 +96,7 @@ Kernel& Derivatives::with_exposed_texels(const std::vector<autodiff::TextureUse>
     const OwnedModule module = original_.link();
     autodiff::expose_texels(*module, signature_.handles, uses);
     kernel = std::make_unique<Kernel>(context_, symbol_, *module);
+    kernel->derivatives().is_exposed_ = true;
   }
   return *kernel;
 }
@@ -106,7 +107,16 @@ std::array<uint32_t, 3> Derivatives::typical_block() const {
   return {threads / rows, rows, 1};
 }
 
+Derivatives& Derivatives::with_typical_textures() {
+  const OwnedModule module = original_.link();
+  return with_exposed_texels(autodiff::typical_uses(*module, signature_.handles)).derivatives();
+}
+
 std::string Derivatives::explain() {
+  if (!signature_.handles.empty() && !is_exposed_) {
+    return with_typical_textures().explain() +
+           "Textures are taken to be of floats, clamped, with linear filtering.\n";
+  }
   const auto block = typical_block();
   return std::format(
       "The gradient of {}\non a GPU, in blocks of {} x {}, with a shadow for every floating "
@@ -115,6 +125,7 @@ std::string Derivatives::explain() {
 }
 
 std::string Derivatives::assembly() {
+  if (!signature_.handles.empty() && !is_exposed_) return with_typical_textures().assembly();
   return typical(typical_block()).kernel->compile({.block = typical_block()}, Stage::assembly);
 }
 

@@ -45,6 +45,7 @@ class Derivatives {
   /// The backward pass if all floating memory and scalars had shadows, and nothing overlapped.
   Generated& typical(std::array<uint32_t, 3> block);
   std::array<uint32_t, 3> typical_block() const;
+  Derivatives& with_typical_textures();
   Generated& generate(const autodiff::Request& request);
 
   Context& context_;
@@ -59,6 +60,7 @@ class Derivatives {
   std::map<autodiff::Mode, size_t> exact_;
   std::map<std::array<uint32_t, 3>, const autodiff::Plan*> typical_plans_;
   std::map<std::vector<autodiff::TextureUse>, std::unique_ptr<Kernel>> exposed_;
+  bool is_exposed_ = false;
 };
 
 }  // namespace cuvee::runtime
