@@ -323,46 +323,4 @@ size_t extra_word_count(size_t roots) {
   return extra::count + roots * extra::per_root + most_extents;
 }
 
-std::string make_gathering_kernel(Real real) {
-  const auto context = make_context();
-  llvm::Module module("gather", *context);
-  module.setTargetTriple(llvm::Triple(device_triple));
-  module.setDataLayout(module.getTargetTriple().computeDataLayout());
-  llvm::IRBuilder<> builder(module.getContext());
-  llvm::Type* wide = builder.getInt64Ty();
-  llvm::Type* type = type_of(real, module.getContext());
-  auto* kernel = llvm::Function::Create(
-      llvm::FunctionType::get(builder.getVoidTy(),
-                              {builder.getPtrTy(), builder.getPtrTy(), wide, wide, wide}, false),
-      llvm::GlobalValue::ExternalLinkage, "cuvee_gather", module);
-  kernel->setCallingConv(llvm::CallingConv::PTX_Kernel);
-  builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", kernel));
-  const auto read = [&](llvm::Intrinsic::ID id) {
-    return builder.CreateZExt(builder.CreateIntrinsic(id, {}), wide);
-  };
-  Value* index =
-      builder.CreateAdd(builder.CreateMul(read(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x),
-                                          builder.getInt64(gathering_block)),
-                        read(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x));
-  emit_if(builder, builder.CreateICmpULT(index, kernel->getArg(2)), [&] {
-    emit_loop(
-        builder, builder.getInt64(0), kernel->getArg(4), builder.getInt64(1), [&](Value* copy) {
-          Value* part = builder.CreateGEP(
-              type,
-              builder.CreatePtrAdd(kernel->getArg(1), builder.CreateMul(copy, kernel->getArg(3))),
-              index);
-          Value* amount = builder.CreateLoad(type, part);
-          // The allocation may hold integers too, whose bits a sum with zero could change.
-          emit_if(builder, builder.CreateFCmpUNE(amount, llvm::Constant::getNullValue(type)), [&] {
-            Value* sum = builder.CreateGEP(type, kernel->getArg(0), index);
-            builder.CreateStore(builder.CreateFAdd(builder.CreateLoad(type, sum), amount), sum);
-            builder.CreateStore(llvm::Constant::getNullValue(type), part);
-          });
-        });
-  });
-  builder.CreateRetVoid();
-  kernel::simplify(module);
-  return write_bitcode(module);
-}
-
 }  // namespace cuvee::autodiff

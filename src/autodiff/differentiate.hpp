@@ -25,9 +25,4 @@ Derivative differentiate(llvm::Module& module, const Request& request);
 /// The number of 64-bit words in the generated kernel's last parameter.
 size_t extra_word_count(size_t roots);
 
-/// Bitcode of a kernel of `(T* sum, T* parts, u64 size, u64 stride, u64 count)` that adds
-/// `count` arrays, `stride` bytes apart, to the first and zeroes them.
-std::string make_gathering_kernel(Real real);
-inline constexpr uint32_t gathering_block = 256;
-
 }  // namespace cuvee::autodiff

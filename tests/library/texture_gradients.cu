@@ -276,3 +276,39 @@ TEST(what_cannot_be_differentiated_is_an_error) {
   }));
   CHECK(fails_with("handle", [&] { cuvee::backward(write_table, {1, 1}, surfaces.data()); }));
 }
+
+template <class T, int N>
+__global__ void look_between_texels(Texture<T, N> texture, const float* shift, T* out) {
+  const int i = global_index(), x = i % 255, y = i / 255 % texture.height();
+  const float u = (x + shift[i]) / texture.width(), v = (y + 0.5F) / texture.height();
+  if constexpr (N == 2) {
+    out[i] = tex2D<T>(texture, u, v);
+  } else {
+    out[i] = tex3D<T>(texture, u, v, (i / 255 / texture.height() + 0.5F) / texture.depth());
+  }
+}
+
+// Halfway between two texels, the slope is their difference.
+template <class T, int N>
+static void check_slopes_of_a_large_texture(const typename Texture<T, N>::Extents& shape) {
+  constexpr int channels = sizeof(T) / 4, rows = 1056, count = 255 * rows;
+  const std::vector<float> texels = random_values<float>(256 * rows * channels);
+  const Texture<T, N> texture(shape, reinterpret_cast<const T*>(texels.data()),
+                              {.address = cudaAddressModeWrap, .normalised = true});
+  const Buffer<float> shift(count, 1), d_shift(count), out(count * channels);
+  const Buffer<float> d_out(count * channels, 1);
+  const auto as_texels = [](float* floats) { return reinterpret_cast<T*>(floats); };
+  cuvee::backward(look_between_texels<T, N>, {rows, 255}, texture,
+                  wrt(shift.data(), d_shift.data()), wrt(as_texels(out), as_texels(d_out)));
+  const std::vector<float> slopes = d_shift.read();
+  CHECK_EACH(slopes, sum_over(0, channels, [&](int channel) {
+               const float* left = &texels[(i / 255 * 256 + i % 255) * channels + channel];
+               return left[channels] - left[0];
+             }));
+}
+
+TEST(large_textures) {
+  check_slopes_of_a_large_texture<float, 2>({1056, 256});
+  check_slopes_of_a_large_texture<float4, 2>({1056, 256});
+  check_slopes_of_a_large_texture<float2, 3>({32, 33, 256});
+}

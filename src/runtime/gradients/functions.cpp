@@ -132,7 +132,7 @@ Tape& tape_at(void* tape) { return *static_cast<Tape*>(tape); }
 void add_gradient_functions(llvm::StringMap<void*>& functions) {
   CUVEE_DEFINE(cuvee_differentiate, [](auto* function, auto* shape, auto* arguments,
                                        bool is_tangent) {
-    Texels texels(context());
+    Texels texels(context(), gradients().launcher);
     const auto value = context().device.is_gpu() ? TextureValue::hardware : TextureValue::sampler;
     const autodiff::Mode mode = is_tangent ? autodiff::Mode::tangent : autodiff::Mode::backward;
     const auto [launch, pairing] = read_call(function, *shape, arguments, texels, value, mode);
@@ -144,7 +144,7 @@ void add_gradient_functions(llvm::StringMap<void*>& functions) {
   CUVEE_DEFINE(cuvee_check_gradient, [](auto* function, auto* shape, auto* arguments,
                                         GradientCheck* result) {
     // Finite differences of a rounded filter would be noise.
-    Texels texels(context());
+    Texels texels(context(), gradients().launcher);
     const auto [launch, pairing] = read_call(function, *shape, arguments, texels,
                                              TextureValue::ideal, autodiff::Mode::backward);
     *result = check_gradient(context(), gradients().launcher, launch, pairing);

@@ -3,6 +3,7 @@
 #include <llvm/ADT/IntEqClasses.h>
 
 #include "autodiff/differentiate.hpp"
+#include "autodiff/helper_kernels.hpp"
 #include "runtime/specialisation.hpp"
 #include "support/error.hpp"
 
@@ -310,7 +311,7 @@ void Launcher::gather(Real real, char* sum, char* parts, uint64_t size, uint64_t
                       uint64_t count, cudaStream_t stream) {
   std::unique_ptr<Kernel>& kernel = gatherers_[real];
   if (!kernel)
-    kernel = std::make_unique<Kernel>(context_, "cuvee_gather",
+    kernel = std::make_unique<Kernel>(context_, autodiff::helper_name,
                                       Bytes(autodiff::make_gathering_kernel(real)));
   size /= autodiff::size_of(real);
   if (size == 0) return;
@@ -323,11 +324,29 @@ void Launcher::gather(Real real, char* sum, char* parts, uint64_t size, uint64_t
       arguments.data(), 0, stream);
 }
 
+void Launcher::read_texels(uint64_t texture, const textures::Layout& layout, char* dense,
+                           cudaStream_t stream) {
+  auto [width, height, depth] = layout.extent;
+  const unsigned axes = depth == 0 ? 2 : 3;
+  const unsigned channels = layout.texel_bytes() / sizeof(float);
+  const std::scoped_lock lock(mutex);
+  std::unique_ptr<Kernel>& kernel = texel_readers_[{axes, channels}];
+  if (!kernel)
+    kernel = std::make_unique<Kernel>(context_, autodiff::helper_name,
+                                      Bytes(autodiff::make_texel_reader(axes, channels)));
+  std::array<void*, 4> arguments = {static_cast<void*>(&dense), &texture, &width, &height};
+  CUVEE_CALL(
+      context_.device, cudaLaunchKernel, kernel->for_facts({.block = {32, 8, 1}}, stream),
+      dim3(llvm::divideCeil(width, 32), llvm::divideCeil(height, 8), std::max<size_t>(depth, 1)),
+      dim3(32, 8), arguments.data(), 0, stream);
+}
+
 void Launcher::reset() {
   const std::scoped_lock lock(mutex);
   CUVEE_RUNTIME_FUNCTION(context_.device, cudaDeviceSynchronize)();
   workspaces_.erase(context_.device.current());
   gatherers_.clear();
+  texel_readers_.clear();
 }
 
 }  // namespace cuvee::runtime

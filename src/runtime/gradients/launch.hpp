@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "device/texture_layout.hpp"
 #include "runtime/gradients/buffer.hpp"
 #include "runtime/gradients/derivatives.hpp"
 
@@ -51,6 +52,10 @@ class Launcher {
   void gather(autodiff::Real real, char* sum, char* parts, uint64_t size, uint64_t stride,
               uint64_t count, cudaStream_t stream);
 
+  /// Copies out the floats of a 2-D or 3-D texture, on a GPU.
+  void read_texels(uint64_t texture, const textures::Layout& layout, char* dense,
+                   cudaStream_t stream);
+
   /// Forgets what was on a device that is being reset.
   void reset();
 
@@ -67,6 +72,7 @@ class Launcher {
   Context& context_;
   std::map<int, Workspace> workspaces_;
   std::map<autodiff::Real, std::unique_ptr<Kernel>> gatherers_;
+  std::map<std::pair<unsigned, unsigned>, std::unique_ptr<Kernel>> texel_readers_;
 };
 
 template <class T>

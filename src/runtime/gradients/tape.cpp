@@ -38,7 +38,7 @@ void Tape::clear() {
   steps_.clear();
   at_end_.clear();
   blocks_.clear();
-  texels_ = std::make_unique<Texels>(context_, this);
+  texels_ = std::make_unique<Texels>(context_, launcher_, this);
   failure_.clear();
   written_since_ = false;
   host_writes_.clear();

@@ -18,6 +18,13 @@ std::string bytes_of(const T& value) {
 
 size_t at_least_one(size_t size) { return std::max<size_t>(size, 1); }
 
+/// A kernel reads an array three times as fast as a copy does, but has to be compiled.
+bool suits_a_kernel(const Layout& layout) {
+  return layout.format.f == cudaChannelFormatKindFloat && layout.format.x == 32 &&
+         (layout.shape() == textures::Shape::plane || layout.shape() == textures::Shape::volume) &&
+         layout.texel_count() * layout.texel_bytes() >= 1 << 20;
+}
+
 /// Whether a query succeeded. If not, the program is not to see the error.
 bool succeeds(Device& device, cudaError_t status) {
   if (status != cudaSuccess) CUVEE_RUNTIME_FUNCTION(device, cudaGetLastError)();
@@ -57,11 +64,14 @@ void Texels::transfer(cudaArray_const_t array, const Mirror& mirror, bool to_arr
   CUVEE_CALL(context_.device, cudaMemcpy3DAsync, &copy, stream);
 }
 
-const Texels::Mirror& Texels::mirror_of(cudaArray_const_t array, cudaStream_t stream) {
+const Texels::Mirror& Texels::mirror_of(cudaArray_const_t array, cudaStream_t stream,
+                                        uint64_t texture) {
   if (const auto known = mirrors_.find(array); known != mirrors_.end()) return known->second;
   const Layout layout = layout_of(array);
   const Mirror mirror = {layout, allocate(layout.texel_count() * layout.texel_bytes(), stream)};
-  transfer(array, mirror, false, stream);
+  texture != 0 && context_.device.is_gpu() && suits_a_kernel(layout)
+      ? launcher_.read_texels(texture, layout, mirror.memory, stream)
+      : transfer(array, mirror, false, stream);
   return mirrors_[array] = mirror;
 }
 
@@ -88,8 +98,10 @@ Texels::Mirror Texels::join_levels(cudaMipmappedArray_const_t mipmap, cudaStream
   return {layout, whole};
 }
 
-Texels::Mirror Texels::mirror_of(const cudaResourceDesc& resource, cudaStream_t stream) {
-  if (resource.resType == cudaResourceTypeArray) return mirror_of(resource.res.array.array, stream);
+Texels::Mirror Texels::mirror_of(const cudaResourceDesc& resource, cudaStream_t stream,
+                                 uint64_t texture) {
+  if (resource.resType == cudaResourceTypeArray)
+    return mirror_of(resource.res.array.array, stream, texture);
   if (resource.resType == cudaResourceTypeMipmappedArray)
     return join_levels(resource.res.mipmap.mipmap, stream);
   Mirror mirror = {Layout::of_memory(resource), static_cast<char*>(resource.res.linear.devPtr)};
@@ -114,7 +126,8 @@ Texels::Source Texels::find(uint64_t handle, const kernel::HandlePlace& place,
     fail("parameter {} does not hold a live {}", place.parameter + 1,
          place.is_surface ? "surface" : "texture");
   }
-  Source source = {mirror_of(resource, stream), {}};
+  Source source = {
+      mirror_of(resource, stream, place.is_surface || views().has(handle) ? 0 : handle), {}};
   if (place.written) written_[resource.res.array.array] = stream;
   const cudaChannelFormatKind kind = source.layout.format.f;
   if (!place.is_surface) {
@@ -137,7 +150,8 @@ char* Texels::shadow_of(const std::string& twin, const kernel::HandlePlace& plac
   if (word == 0 || word == handle) return nullptr;
   char* shadow = std::bit_cast<char*>(word);
   const Extent extent = context_.extent_of(shadow);
-  const bool is_handle = (word <= UINT32_MAX && !extent.start) || context_.device.texture_mode(word) != 0;
+  const bool is_handle =
+      (word <= UINT32_MAX && !extent.start) || context_.device.texture_mode(word) != 0;
   if (is_handle || (extent.start && size > size_t(extent.start + extent.size - shadow))) {
     fail("the shadow of the texture in parameter {} must be device memory for {} floats",
          place.parameter + 1, size / sizeof(float));

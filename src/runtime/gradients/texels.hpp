@@ -25,7 +25,8 @@ struct ArrayCopy {
 /// Dense copies of arrays, for one derivative or for the whole of a tape.
 class Texels {
  public:
-  explicit Texels(Context& context, Tape* tape = nullptr) : context_(context), tape_(tape) {}
+  Texels(Context& context, Launcher& launcher, Tape* tape = nullptr)
+      : context_(context), launcher_(launcher), tape_(tape) {}
   Texels(const Texels&) = delete;
   Texels& operator=(const Texels&) = delete;
   ~Texels();
@@ -57,14 +58,16 @@ class Texels {
   textures::Layout layout_of(cudaArray_const_t array) const;
   void transfer(cudaArray_const_t array, const Mirror& mirror, bool to_array,
                 cudaStream_t stream) const;
-  const Mirror& mirror_of(cudaArray_const_t array, cudaStream_t stream);
+  /// `texture` reads the array, unless it is 0.
+  const Mirror& mirror_of(cudaArray_const_t array, cudaStream_t stream, uint64_t texture = 0);
   Mirror join_levels(cudaMipmappedArray_const_t mipmap, cudaStream_t stream);
-  Mirror mirror_of(const cudaResourceDesc& resource, cudaStream_t stream);
+  Mirror mirror_of(const cudaResourceDesc& resource, cudaStream_t stream, uint64_t texture);
   Source find(uint64_t handle, const kernel::HandlePlace& place, cudaStream_t stream);
   char* shadow_of(const std::string& twin, const kernel::HandlePlace& place, uint64_t handle,
                   size_t size) const;
 
   Context& context_;
+  Launcher& launcher_;
   Tape* tape_;
   std::list<Buffer> buffers_;
   std::map<cudaArray_const_t, Mirror> mirrors_;
