@@ -150,7 +150,7 @@ class Ranges {
                               Range::getNonEmpty(-far, start.getSignedMax() + 1)}) {
       Assumed assumed = assumed_;
       assumed.insert_or_assign(&phi, side);
-      const Range all = start.unionWith(arriving(assumed, &start), Range::Signed);
+      Range all = start.unionWith(arriving(assumed, &start), Range::Signed);
       if (side.contains(all) || llvm::none_of(phi.blocks(), is_inside)) return all;
     }
     return std::nullopt;

@@ -60,7 +60,9 @@ class Check {
     CUVEE_CALL(context.device, cudaDeviceSynchronize);
     const autodiff::Interface& interface = launch_.kernel->derivatives().interface();
     if (interface.indirect.read || interface.indirect.written)
-      fail("check_gradient cannot check a kernel that follows pointers found in memory");
+      fail(
+          "check_gradient cannot check a kernel that follows pointers found in memory, allocates "
+          "or recurses");
     for (const auto& [root, shadow] : llvm::zip(interface.roots, pairing_.shadows))
       add_root(root, shadow);
     for (const auto& [index, twin] : llvm::enumerate(pairing_.twins)) {
