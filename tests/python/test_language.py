@@ -520,3 +520,14 @@ def test_exceptions(put):
     assert a[0] == 5
     cuda.jit(boundscheck=True)(kernel)[1, 1](a, -1)
     assert a[0] == -7
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_int_of_an_unsigned_number_is_signed(dtype, put):
+    @cuda.jit
+    def difference(out, pixels):
+        out[0] = int(pixels[0]) - int(pixels[1])
+
+    out = put(np.zeros(1))
+    difference[1, 1](out, put(np.array([200, 250], dtype)))
+    assert_array_equal(out, [-50])

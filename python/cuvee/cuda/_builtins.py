@@ -61,7 +61,7 @@ def _bool(b: Builder, value: Value) -> Value:
 @lowers(int)
 def _int(b: Builder, value: Value) -> Value:
     value, kind = b.number(value, "the argument of int", "biuf")
-    return value if kind.kind in "iu" else b.cast(value, INT64)
+    return value if kind.kind == "i" or kind.name == "u8" else b.cast(value, INT64)
 
 
 @lowers(float)
