@@ -15,3 +15,5 @@ dependencies:
   - jupyter_kernel_test=0.7
   - pillow=12
   - pexpect=4
+  - openmpi=5
+  - cuda-version=13.0  # Or installing MPI would choose another.

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runner import cells, gradients, kernels, latency, launch, libraries, python, textures
+from runner import cells, checking, gradients, kernels, latency, launch, libraries, python, textures
 from runner.commands import BenchmarkError, UnavailableError
 from runner.host import Host, find_host
 from runner.tables import print_heading, print_skipped
@@ -21,6 +21,8 @@ TITLES = {
     "textures": "Textures",
     "cells": "Cells of the interpreter",
     "python": "Python",
+    "check": "Checking",
+    "thrust": "Edit to result, with Thrust",
 }
 
 
@@ -28,10 +30,10 @@ def parse_arguments() -> tuple[list[str], list[str]]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", choices=TITLES, help="default: all that can run here")
     parser.add_argument(
-        "workloads", nargs="*", help="for cpu, gpu, gradients and python; default: all"
+        "workloads", nargs="*", help="for cpu, gpu, gradients, check and python; default: all"
     )
     arguments = parser.parse_args()
-    if arguments.workloads and arguments.name not in ("cpu", "gpu", "gradients", "python"):
+    if arguments.workloads and arguments.name not in ("cpu", "gpu", "gradients", "check", "python"):
         parser.error(f"{arguments.name} has no workloads to choose from")
     return [arguments.name] if arguments.name else list(TITLES), arguments.workloads
 
@@ -46,6 +48,10 @@ def run_benchmark(name: str, host: Host, workloads: list[str]) -> None:
             gradients.run(host, workloads)
         case "latency":
             latency.run(host)
+        case "thrust":
+            latency.run(host, "thrust.cu")
+        case "check":
+            checking.run(host, workloads)
         case "launch":
             launch.run(host)
         case "arrays":

@@ -13,24 +13,22 @@ SCALE_IN_SOURCE = "12345.0f"
 SCALES = range(100_000, 1_000_000)  # small enough for the result to be exact in a float
 
 
-def run(host: Host) -> None:
+def run(host: Host, name: str = "saxpy.cu") -> None:
     find_program("cuvee")
-    print_paragraph(
-        f"bench/saxpy.cu, with a new constant in the kernel and in main. Medians of {EDITS} edits."
-    )
-    compare(host, "cpu")
+    print_paragraph(f"bench/{name}, with a new constant each time. Medians of {EDITS} edits.")
+    compare(host, name, "cpu")
     try:
         host.require_gpu()
     except UnavailableError as reason:
         print_skipped("the GPU device", reason)
     else:
-        compare(host, "gpu")
+        compare(host, name, "gpu")
 
 
-def compare(host: Host, device: str) -> None:
-    source = host.folder / "saxpy.cu"
+def compare(host: Host, name: str, device: str) -> None:
+    source = host.folder / name
     cuvee = cuvee_run(device, source)
-    environment = host.environment() | {"CUVEE_CACHE_DIR": str(host.folder / f"latency-{device}")}
+    environment = host.environment() | {"CUVEE_CACHE_DIR": str(host.folder / f"{name}-{device}")}
     try:
         nvcc = find_program("nvcc")
     except UnavailableError as reason:
@@ -39,7 +37,7 @@ def compare(host: Host, device: str) -> None:
 
     edited, unchanged, built = [], [], []
     for scale in random.sample(SCALES, 1 + EDITS):
-        text = (BENCH / "saxpy.cu").read_text()
+        text = (BENCH / name).read_text()
         source.write_text(text.replace(SCALE_IN_SOURCE, f"{scale}.0f"))
         edited.append(run_checked(cuvee, scale, environment))
         unchanged.append(run_checked(cuvee, scale, environment))

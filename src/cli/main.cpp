@@ -23,6 +23,7 @@ constexpr const char* usage = R"(usage: cuvee [COMMAND]
 
 flags:
   --device auto|gpu|cpu   where kernels run; auto is the GPU if there is one
+  --check                 stop at the first memory error or race; runs on the CPU
   -I -D -U -L -l -O -std -arch -rdc --use_fast_math -Xcompiler   as for nvcc
 
 environment:

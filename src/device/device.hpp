@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuvee/error.hpp"
+#include "device/checking.hpp"
 #include "kernel/variant.hpp"
 #include "support/cache.hpp"
 #include "support/ir.hpp"
@@ -72,6 +73,12 @@ class Device {
 
   /// What code may be specialised on for a texture or surface, or zero.
   virtual uint32_t texture_mode(uint64_t /*handle*/) { return 0; }
+
+  /// Looks for memory errors and races from now on, if the device can.
+  virtual void set_checking(Checking /*checking*/) {}
+  virtual bool is_checking() const { return false; }
+  /// Makes a linked kernel report such errors.
+  virtual void add_checks(llvm::Module& /*module*/) const {}
 
   /// Compiles a prepared and specialised kernel, using up the module.
   virtual std::string compile(llvm::Module& module, const kernel::Facts& facts,

@@ -40,6 +40,9 @@ void add_host(Arguments& arguments, const Options& options) {
   // nvcc leaves host code unoptimised unless asked, and many programs count on what that forgives.
   add(arguments, {"-fwrapv", "-relaxed-aliasing", "-fno-finite-loops"});
   if (options.openmp) arguments.emplace_back("-fopenmp");
+  if (options.host_lines)
+    add(arguments, {"-debug-info-kind=line-tables-only", "-fdebug-compilation-dir=.",
+                    "-dwarf-version=4", "-fno-optimize-sibling-calls"});
   add(arguments, options.host_flags);
 }
 
@@ -91,6 +94,7 @@ std::vector<std::string> language_arguments(Side side, const Options& options) {
   }
   if (side == Side::cuda_host) add(arguments, {"-aux-triple", device_triple});
   add_headers(arguments, side);
+  for (const std::string& folder : options.last_folders) add(arguments, {"-idirafter", folder});
   add(arguments, options.shared_flags);
   return arguments;
 }

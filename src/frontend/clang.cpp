@@ -1,5 +1,6 @@
 #include "frontend/clang.hpp"
 
+#include <clang/Basic/DiagnosticLex.h>
 #include <clang/Basic/DiagnosticOptions.h>
 #include <clang/CodeGen/CodeGenAction.h>
 #include <clang/Frontend/CompilerInstance.h>
@@ -10,6 +11,7 @@
 #include <clang/Sema/Sema.h>
 #include <clang/Serialization/ASTWriter.h>
 
+#include "frontend/closed_libraries.hpp"
 #include "support/error.hpp"
 #include "support/target.hpp"
 
@@ -30,6 +32,8 @@ class DiagnosticCollector : public clang::TextDiagnosticPrinter {
       report_.diagnostics.push_back({identify(diagnostic), "", is_error});
       report_.failed |= is_error;
     }
+    if (diagnostic.getID() == clang::diag::err_pp_file_not_found)
+      text_ += advice_on_header(diagnostic.getArgStdStr(0));
     report_.diagnostics.back().text += std::exchange(text_, {});
   }
 

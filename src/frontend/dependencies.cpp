@@ -6,6 +6,8 @@
 
 #include <ctime>
 
+#include "frontend/dialect.hpp"
+
 namespace cuvee::frontend {
 namespace {
 
@@ -56,6 +58,11 @@ class RecordingFileSystem : public vfs::ProxyFileSystem {
     auto contents = llvm::MemoryBuffer::getFile(path, false, false, true);
     if (!contents) return contents.getError();
     dependencies_.note_contents(absolute(path), stamp, (*contents)->getBuffer());
+    if (!absolute(path).starts_with(own_headers_) && (*contents)->getBuffer().contains("<<")) {
+      std::string text = (*contents)->getBuffer().str();
+      join_launch_brackets(text);
+      contents = llvm::MemoryBuffer::getMemBufferCopy(text);
+    }
     const auto sized = vfs::Status::copyWithNewSize(*found, (*contents)->getBufferSize());
     return std::make_unique<ReadFile>(sized, std::move(*contents));
   }

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 
+#include "frontend/mpi.hpp"
 #include "support/error.hpp"
 
 namespace cuvee::frontend {
@@ -133,6 +134,7 @@ void parse_host_flags(Options& options, StringRef text) {
 const std::vector<Flag>& nvcc_flags() {
   static const std::vector<Flag> flags = with_common_flags({
       {{"--device"}, Value::one, [](Options& options, StringRef name) { options.device = name; }},
+      {{"--check"}, Value::none, enable(&Options::check)},
       {{"--optimize"}, Value::one, set_optimization},
       {{"-arch", "--gpu-architecture"}, Value::one, set_architecture},
       {{"-x", "--x"}, Value::one, set_language},
@@ -229,6 +231,12 @@ void parse_with(std::span<const Flag> flags, std::span<const std::string> argume
 Options parse_options(std::span<const std::string> arguments) {
   Options options;
   parse_with(nvcc_flags(), arguments, options);
+  options.mpi = llvm::is_contained(options.libraries, "mpi") ||
+                llvm::is_contained(options.libraries, "mpich");
+  if (options.mpi) add_mpi_folders(options);
+  options.host_lines = options.check;
+  if (options.check && options.device == "gpu") fail("--check runs on the CPU device, not the GPU");
+  if (options.check && (options.device.empty() || options.device == "auto")) options.device = "cpu";
   return options;
 }
 

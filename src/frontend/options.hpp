@@ -12,6 +12,7 @@ struct Options {
   std::vector<std::string> macros;           ///< "-DNAME=VALUE" and "-UNAME", in order.
   std::vector<std::string> include_folders;  ///< From -I.
   std::vector<std::string> system_folders;   ///< From -isystem.
+  std::vector<std::string> last_folders;     ///< Searched after Cuvee's own.
   std::vector<std::string> forced_includes;
   std::vector<std::string> library_folders;
   std::vector<std::string> libraries;
@@ -22,6 +23,9 @@ struct Options {
   std::string device;  ///< From --device.
   int host_optimization = 2;
   int architecture = 0;  ///< 90 for sm_90; 0 for the device's own.
+  bool check = false;
+  bool host_lines = false;  ///< Whether host code has line tables.
+  bool mpi = false;
   bool all_cuda = false;
   bool fast_math = false;
   bool fuse_multiply_add = true;

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <future>
 
+#include "frontend/closed_libraries.hpp"
+#include "frontend/dialect.hpp"
 #include "frontend/host_code.hpp"
 #include "frontend/precompiled.hpp"
 #include "support/error.hpp"
@@ -31,9 +33,12 @@ struct CompiledSide : ClangReport {
   std::string code;
 };
 
-CompiledSide compile_side(Side side, const Unit& unit, const std::string& source,
-                          const Options& options, const Cache& cache) {
+CompiledSide compile_side(Side side, const Unit& unit, std::string source, Options options,
+                          const Cache& cache) {
   Dependencies of_headers;
+  if (is_cuda(side)) join_launch_brackets(source);
+  // So that the CPU device can name the line of a call that it lacks.
+  options.host_lines |= mentions_closed_library(source);
   ClangJob job = plan_parse(side, options, unit.file, source, cache, of_headers);
   ParsedModule parsed = [&] {
     const Trace trace(side == Side::cuda_device ? "parse device side" : "parse", unit.file);
@@ -64,6 +69,8 @@ Unit compile_unit(const std::string& file, const std::string& source, const Opti
                 search_arguments(options), options.macros, options.forced_includes);
   Unit unit{.file = file, .name = key.hex()};
 
+  // All ranks start at once, and one can compile for the rest.
+  const std::shared_ptr<void> turn = options.mpi ? cache.take_turn(key) : nullptr;
   if (const Bytes entry = cache.load(key)) {
     RecordReader reader(entry.view());
     if (Dependencies(reader).unchanged()) {

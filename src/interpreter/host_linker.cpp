@@ -8,6 +8,8 @@
 #include <filesystem>
 
 #include "frontend/arguments.hpp"
+#include "frontend/closed_libraries.hpp"
+#include "support/call_stack.hpp"
 #include "support/error.hpp"
 #include "support/settings.hpp"
 #include "support/trace.hpp"
@@ -21,12 +23,19 @@ constexpr size_t most_missing_functions = 512;
 /// missing gets a function that stops the program and names it.
 std::vector<std::string> missing_functions;
 
+[[noreturn]] void report_missing(const std::string& name) {
+  const std::string line = CallStack::here().users_line();
+  runtime::stop_program(std::format(
+      "{}{}{} is not available on the CPU device{}", line, line.empty() ? "" : ": ", name,
+      frontend::is_closed_function(name)
+          ? ": it is in one of NVIDIA's closed libraries, which need a GPU"
+          : ""));
+}
+
 template <size_t... indices>
 void* report_when_called(const std::string& name, std::index_sequence<indices...>) {
-  static const std::array<void (*)(), sizeof...(indices)> reporters = {[] {
-    runtime::stop_program(
-        std::format("{} is not available on the CPU device", missing_functions[indices]));
-  }...};
+  static const std::array<void (*)(), sizeof...(indices)> reporters = {
+      [] { report_missing(missing_functions[indices]); }...};
   if (missing_functions.size() == reporters.size()) return nullptr;
   missing_functions.push_back(name);
   return reinterpret_cast<void*>(reporters[missing_functions.size() - 1]);
@@ -50,18 +59,6 @@ void* static_library_symbol(const std::string& name) {
        address_of([](const char* variable) { return dlsym(RTLD_DEFAULT, variable); })},
   };
   return symbols.lookup(name);
-}
-
-bool needs_gpu(llvm::StringRef library) {
-  return llvm::Regex(
-             "^(cuda|cublas(Lt)?|cufftw?|curand|cusolver|cusparse|cudnn|nccl|npp.*|nvrtc|nvjpeg)(_"
-             "static)?$")
-      .match(library);
-}
-
-bool is_gpu_library_function(llvm::StringRef name) {
-  return llvm::Regex("^(cu[A-Z]|cu(blas|fft|rand|solver|sparse|dnn)[A-Z]|nccl|npp|nvrtc|nvjpeg)")
-      .match(name);
 }
 
 }  // namespace
@@ -95,10 +92,7 @@ void HostLinker::add_library(const std::string& name) {
                          name)) {
     return;
   }
-  if (needs_gpu(name) && !runtime_.context.device.is_gpu()) {
-    skipped_gpu_library_ = true;
-    return;
-  }
+  if (frontend::is_closed_library(name) && !runtime_.context.device.is_gpu()) return;
   if (name == "cuda") return add_library_file("libcuda.so.1");
   for (const std::string& folder : folders_) {
     for (const char* extension : {".so", ".a"}) {
@@ -131,15 +125,16 @@ void* HostLinker::resolve(const std::string& symbol) {
   // A device variable that another file defines.
   if (void* variable = runtime_.register_variable(library.symbol("", symbol))) return variable;
   if (void* function = runtime_.function(symbol)) return function;
-  if ((symbol.starts_with("cuda") && nvidia_runtime_function(symbol)) ||
-      (skipped_gpu_library_ && is_gpu_library_function(symbol))) {
+  const auto missing = [&] {
     return report_when_called(symbol, std::make_index_sequence<most_missing_functions>());
-  }
+  };
+  if (symbol.starts_with("cuda") && nvidia_runtime_function(symbol)) return missing();
   if (void* address = static_library_symbol(symbol)) return address;
   for (void* shared : libraries_) {
     if (void* address = dlsym(shared, symbol.c_str()))
       return runtime_.gradients.watch(symbol, address);
   }
+  if (!runtime_.context.device.is_gpu() && frontend::is_closed_function(symbol)) return missing();
   return dlsym(RTLD_DEFAULT, symbol.c_str());
 }
 

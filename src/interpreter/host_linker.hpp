@@ -40,7 +40,6 @@ class HostLinker {
   Loader loader_;
   std::vector<void*> libraries_;
   bool has_archives_ = false;
-  bool skipped_gpu_library_ = false;
 };
 
 }  // namespace cuvee

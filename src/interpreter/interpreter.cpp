@@ -138,6 +138,8 @@ class LiveInterpreter final : public Interpreter {
         {"timeit", "STATEMENT", "time a statement, with the kernels that it launches", &Self::time},
         {"show", "ptx|asm|ir|gradient NAME", "print what the compiler makes of a kernel",
          &Self::show},
+        {"check", "[on|off|STATEMENT]", "look for memory errors and races, on the CPU",
+         &Self::check},
         {"load", "FILE", "run a file as a cell", &Self::load},
         {"link", "LIBRARY", "link a library, by its path or its name as after -l", &Self::link},
         {"include", "FOLDER", "look for headers in a folder", &Self::include},
@@ -169,8 +171,8 @@ class LiveInterpreter final : public Interpreter {
     if (command->arguments.empty() != argument.empty() && !command->arguments.starts_with('[')) {
       fail("usage: %{} {}", name, command->arguments);
     }
-    Outcome outcome =
-        (this->*command->run)((name == "timeit" ? argument : argument.trim("\"")).str());
+    Outcome outcome = (this->*command->run)(
+        (name == "timeit" || name == "check" ? argument : argument.trim("\"")).str());
     std::fflush(stdout);
     return outcome;
   }
@@ -203,6 +205,18 @@ class LiveInterpreter final : public Interpreter {
     const auto [what, name] = split_word(words);
     if (name.empty()) fail("usage: %show ptx|asm|ir|gradient NAME");
     return print(show_kernel(session_.runtime(), what.str(), name.str()));
+  }
+
+  Outcome check(const std::string& argument) {
+    Device& device = session_.runtime().context.device;
+    if (device.is_gpu() && argument != "off")
+      fail("%check works on the CPU device: %device cpu restarts there with every definition");
+    const bool is_switch = argument.empty() || argument == "on" || argument == "off";
+    const bool stays_on = is_switch ? argument != "off" : device.is_checking();
+    if (argument != "off") device.set_checking(Checking::fails_kernel);
+    const Outcome outcome = is_switch ? Outcome() : session_.run_cell("%check", argument);
+    if (!stays_on) device.set_checking(Checking::off);
+    return outcome;
   }
 
   Outcome load(const std::string& path) {

@@ -44,6 +44,7 @@ Program::Program(frontend::Options options, const std::function<std::unique_ptr<
   opener_.wait_until_warm();
 
   for (const frontend::Unit& unit : units_) std::fputs(unit.diagnostics.c_str(), stderr);
+  if (options_.check) opener_.device().set_checking(Checking::ends_program);
   kernel::Library& library = runtime_.emplace(opener_.device(), cache_).context.library;
   for (const frontend::Unit& unit : units_) {
     if (unit.failed) fail("'{}' did not compile", unit.file);

@@ -43,6 +43,7 @@ HostLinker& Session::host() {
   if (opener_.architecture() != options_.architecture) throw WrongArchitecture();
   runtime_.emplace(device(), cache_).is_interactive = true;
   linker_.define("cudaStreamBeginCapture", launches_.emplace(*runtime_).begin_capture());
+  if (options_.check && !device().is_gpu()) device().set_checking(Checking::fails_kernel);
   device_in_use_ = &device();
   return host_.emplace(options_, *runtime_);
 }

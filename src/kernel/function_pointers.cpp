@@ -61,9 +61,13 @@ bool is_call_of(const llvm::Use& use) {
 }  // namespace
 
 uint64_t function_number(const llvm::Function& function) {
+  return function_number(function.getName());
+}
+
+uint64_t function_number(std::string_view symbol) {
   // Linking may give a second copy of a function the suffix ".1". The number is aligned like an
   // address, since an odd pointer to a member means a virtual one.
-  return llvm::xxh3_64bits(function.getName().split('.').first) >> 8 << 4;
+  return llvm::xxh3_64bits(llvm::StringRef(symbol).split('.').first) >> 8 << 4;
 }
 
 void number_function_pointers(llvm::Module& module) {

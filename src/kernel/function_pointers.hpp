@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace llvm {
 class Function;
@@ -11,6 +12,7 @@ namespace cuvee::kernel {
 
 /// What a pointer to this function holds, in every kernel alike.
 uint64_t function_number(const llvm::Function& function);
+uint64_t function_number(std::string_view symbol);
 
 /// Replaces the addresses of functions by their numbers, and each indirect call by a choice among
 /// the module's functions that carry `call_target_attribute`.

@@ -39,7 +39,7 @@ void drop_reader(llvm::Module& index) {
 bool is_built_in(const llvm::GlobalValue& value) {
   const llvm::StringRef name = value.getName();
   return is_special(value) || name.starts_with("__") || name == "vprintf" || name == "malloc" ||
-         name == "free" || textures::is_operation(name) ||
+         name == "free" || name == "cudaGraphSetConditional" || textures::is_operation(name) ||
          value.getAddressSpace() == shared_space || value.hasExternalWeakLinkage();
 }
 
@@ -226,6 +226,11 @@ void Library::import(const Unit& unit, llvm::Module& module) const {
     if (function.isDeclaration()) continue;
     const llvm::Function* wanted = module.getFunction(function.getName());
     function.setComdat(nullptr);
+    // Other kernels are only named, to be launched. The first function is the one being linked.
+    if (is_kernel(function) && !(wanted && wanted->isDeclaration() && wanted == &*module.begin())) {
+      function.deleteBody();
+      continue;
+    }
     function.setVisibility(llvm::GlobalValue::DefaultVisibility);
     function.setLinkage(wanted && wanted->isDeclaration() ? llvm::GlobalValue::ExternalLinkage
                                                           : llvm::GlobalValue::InternalLinkage);
@@ -295,7 +300,7 @@ OwnedModule Library::link(const std::string& kernel) {
   result.module = std::make_unique<llvm::Module>("kernel", *result.context);
   result->getOrInsertFunction(kernel, llvm::Type::getVoidTy(*result.context));
   const auto can_import = [&](const llvm::Function& function) {
-    return function.isDeclaration() && owners_.contains(function.getName());
+    return function.isDeclaration() && !is_kernel(function) && owners_.contains(function.getName());
   };
   for (;;) {
     declare_call_targets(*result);
@@ -305,6 +310,10 @@ OwnedModule Library::link(const std::string& kernel) {
   }
   declare_variables(*result);
   number_function_pointers(*result);
+  for (llvm::Function& other : llvm::make_early_inc_range(*result)) {
+    if (is_kernel(other) && other.isDeclaration() && owners_.contains(other.getName()))
+      other.eraseFromParent();
+  }
 
   for (llvm::GlobalValue& value : result->global_values()) {
     if (!value.isDeclaration()) {

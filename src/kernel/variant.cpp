@@ -81,7 +81,7 @@ void separate_accesses(llvm::Function& kernel, uint32_t isolated) {
 }  // namespace
 
 bool Facts::hold_for(const Facts& launch) const {
-  if (knows_block() && block != launch.block) return false;
+  if ((knows_block() && block != launch.block) || checked != launch.checked) return false;
   if ((isolated & ~launch.isolated) || (aligned & ~launch.aligned) || (fixed & ~launch.fixed) ||
       whole_rows > launch.whole_rows || small_memory > launch.small_memory) {
     return false;

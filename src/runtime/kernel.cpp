@@ -1,5 +1,7 @@
 #include "runtime/kernel.hpp"
 
+#include <cuvee/detail/child_launches.hpp>
+
 #include "kernel/prepare.hpp"
 #include "runtime/gradients/derivatives.hpp"
 #include "runtime/specialisation.hpp"
@@ -8,6 +10,10 @@
 namespace cuvee::runtime {
 
 constexpr size_t most_static_shared_bytes = size_t{48} << 10;
+
+static bool launches_kernels(const kernel::Signature& signature) {
+  return llvm::is_contained(signature.variables, detail::child_launches_symbol);
+}
 
 Extent Context::extent_of(const void* address) {
   if (!address) return {};
@@ -57,12 +63,14 @@ const kernel::Prepared& Kernel::prepared() {
   linked_generation_ = generation;
   if (std::exchange(prepared_key_, key) == key && prepared_) return *prepared_;
   prepared_.reset();
+  checked_.reset();
   for (auto& [number, gpu] : gpus_) gpu.variants.clear();
   Bytes bitcode = context_.cache.load_or_build(key, [&] {
     kernel::prepare(*module, portable);
     return write_bitcode(*module);
   });
   kernel::Signature signature = kernel::find_signature(*read_bitcode(bitcode.view()));
+  if (launches_kernels(signature)) context_.may_have_children = true;
   if (signature.static_shared_bytes > most_static_shared_bytes) {
     fail("the kernel '{}' has {} bytes of static shared memory, and the limit is {}",
          kernel::display_name(symbol_), signature.static_shared_bytes, most_static_shared_bytes);
@@ -70,9 +78,28 @@ const kernel::Prepared& Kernel::prepared() {
   return prepared_.emplace(std::move(bitcode), std::move(signature));
 }
 
+bool Kernel::is_checked() {
+  // One that came as prepared bitcode is past the point where checks are added.
+  return context_.device.is_checking() && (prepared(), linked_generation_.has_value());
+}
+
+const kernel::Prepared& Kernel::prepared_for(const kernel::Facts& facts) {
+  const kernel::Prepared& plain = prepared();
+  if (!facts.checked) return plain;
+  if (checked_) return *checked_;
+  Bytes bitcode = context_.cache.load_or_build(cache_key("checked", prepared_key_), [&] {
+    const OwnedModule module = link();
+    context_.device.add_checks(*module);
+    kernel::prepare(*module, true);
+    return write_bitcode(*module);
+  });
+  kernel::Signature signature = kernel::find_signature(*read_bitcode(bitcode.view()));
+  return checked_.emplace(std::move(bitcode), std::move(signature));
+}
+
 std::string Kernel::compile(const kernel::Facts& facts, Stage stage) {
-  const OwnedModule module = read_bitcode(prepared().bitcode.view());
-  kernel::specialise(*module, prepared().signature, facts);
+  const OwnedModule module = read_bitcode(prepared_for(facts).bitcode.view());
+  kernel::specialise(*module, prepared_for(facts).signature, facts);
   try {
     return context_.device.compile(*module, facts, stage);
   } catch (const Error& error) {
@@ -81,11 +108,11 @@ std::string Kernel::compile(const kernel::Facts& facts, Stage stage) {
 }
 
 Kernel::Variant& Kernel::find_or_load(const kernel::Facts& facts, OnGpu& gpu) {
-  const kernel::Signature& signature = prepared().signature;
+  const auto& [bitcode, signature] = prepared_for(facts);
   const auto known = std::ranges::find(gpu.variants, facts, &Variant::facts);
   if (known != gpu.variants.end()) return *known;
   Device& device = context_.device;
-  const Digest key = cache_key("variant", prepared().bitcode.view(), facts, device.target());
+  const Digest key = cache_key("variant", bitcode.view(), facts, device.target());
   const Bytes code =
       context_.cache.load_or_build(key, [&] { return compile(facts, Stage::loadable); });
 
@@ -126,7 +153,9 @@ const void* Kernel::for_launch(dim3 grid, dim3 block, void** arguments, cudaStre
   const std::scoped_lock lock(mutex_);
   kernel::Facts facts = facts_of_launch(prepared().signature, block, arguments,
                                         context_.allocations, context_.device.is_gpu());
-  for (auto [place, mode] : llvm::zip(prepared().signature.handles, facts.texture_modes))
+  facts.checked = is_checked();
+  if (facts.checked) facts.isolated = facts.small_memory = 0;  // A faulty kernel would belie them.
+  for (auto [place, mode] : llvm::zip(prepared_for(facts).signature.handles, facts.texture_modes))
     mode = context_.device.texture_mode(place.read(arguments));
   OnGpu& gpu = gpus_[context_.device.current()];
   const auto fitting = std::ranges::find_if(gpu.variants, [&](const Variant& variant) {
@@ -136,7 +165,8 @@ const void* Kernel::for_launch(dim3 grid, dim3 block, void** arguments, cudaStre
   if (!chosen) {
     std::vector<kernel::Facts> earlier;
     for (const Variant& variant : gpu.variants) {
-      if (variant.launched) earlier.push_back(variant.facts);
+      if (variant.launched && variant.facts.checked == facts.checked)
+        earlier.push_back(variant.facts);
     }
     chosen = &find_or_load(choose_variant(facts, grid, earlier), gpu);
     chosen->launched = facts.knows_block();
@@ -154,7 +184,7 @@ const void* Kernel::for_facts(const kernel::Facts& facts, cudaStream_t stream) {
 
 const void* Kernel::general() {
   const std::scoped_lock lock(mutex_);
-  Variant& variant = find_or_load({}, gpus_[context_.device.current()]);
+  Variant& variant = find_or_load({.checked = is_checked()}, gpus_[context_.device.current()]);
   // It may be launched without us, from a graph.
   const OutsideCapture outside(context_.device);
   for (const auto& [storage, copy] : variant.copies) {
@@ -176,6 +206,8 @@ void Kernel::set_attribute(cudaFuncAttribute attribute, int value) {
   }
   gpu.attributes[attribute] = value;
 }
+
+bool Kernel::has_children() { return launches_kernels(prepared().signature); }
 
 bool Kernel::owns(const void* handle) {
   const std::scoped_lock lock(mutex_);

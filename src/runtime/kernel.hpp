@@ -26,6 +26,7 @@ struct Context {
   kernel::Library library;
   Allocations allocations;
   Variables variables{device, library};
+  std::atomic<bool> may_have_children = false;  ///< Whether any kernel so far can launch others.
 };
 
 /// One kernel of the library, with the variants that have been compiled of it.
@@ -51,6 +52,8 @@ class Kernel {
 
   /// Applies to all variants, also later ones.
   void set_attribute(cudaFuncAttribute attribute, int value);
+  /// Whether it can launch other kernels.
+  bool has_children();
   bool owns(const void* handle);
   /// Drops what was loaded on the current GPU, which has been reset.
   void unload();
@@ -80,6 +83,8 @@ class Kernel {
     std::map<cudaFuncAttribute, int> attributes;
   };
 
+  bool is_checked();
+  const kernel::Prepared& prepared_for(const kernel::Facts& facts);
   Variant& find_or_load(const kernel::Facts& facts, OnGpu& gpu);
   void refresh_copies(Variant& variant, cudaStream_t stream);
 
@@ -88,6 +93,7 @@ class Kernel {
   std::string linked_;  // Empty if it is in the library.
   std::recursive_mutex mutex_;
   std::optional<kernel::Prepared> prepared_;
+  std::optional<kernel::Prepared> checked_;
   Digest prepared_key_;
   std::optional<uint64_t> linked_generation_;  // Of the library, if it came from there.
   std::map<int, OnGpu> gpus_;

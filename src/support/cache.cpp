@@ -100,6 +100,16 @@ void Cache::store(const Digest& key, std::string_view bytes) const {
                              .MaxSizeFiles = 20000});
 }
 
+std::shared_ptr<void> Cache::take_turn(const Digest& key) const {
+  const int file =
+      writable_ ? open((folder_ + "/turns").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+  if (file < 0) return nullptr;
+  struct flock byte = {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = off_t(key.low >> 2), .l_len = 1};
+  fcntl(file, F_OFD_SETLKW, &byte);
+  return {nullptr, [file](void*) { close(file); }};
+}
+
 Bytes Cache::load_or_build(const Digest& key, const std::function<std::string()>& build) const {
   if (Bytes found = load(key)) return found;
   Bytes built(build());

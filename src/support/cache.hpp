@@ -54,6 +54,9 @@ class Cache {
   void store(const Digest& key, std::string_view bytes) const;
   Bytes load_or_build(const Digest& key, const std::function<std::string()>& build) const;
 
+  /// Waits until no other process has the turn for this key. It lasts as long as the result.
+  std::shared_ptr<void> take_turn(const Digest& key) const;
+
   const std::string& folder() const { return folder_; }
   bool writable() const { return writable_; }
 

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <set>
 
+#include "support/call_stack.hpp"
 #include "support/error.hpp"
 
 namespace cuvee {
@@ -21,14 +22,33 @@ namespace orc = llvm::orc;
 /// One address range for all objects keeps them within reach of 32-bit displacements.
 constexpr size_t reserved_bytes = size_t{1} << 30;
 
-std::atomic<uint64_t> lowest_address = UINT64_MAX;
-std::atomic<uint64_t> highest_address = 0;
+struct Extent {
+  bool contains(const void* address) const {
+    const auto number = reinterpret_cast<uint64_t>(address);
+    return number >= lowest && number < highest;
+  }
+
+  std::atomic<uint64_t> lowest = UINT64_MAX;
+  std::atomic<uint64_t> highest = 0;
+};
+
+Extent code_extent;
+Extent constant_extent;
 
 void note_extent(llvm::jitlink::LinkGraph& graph) {
   for (const llvm::jitlink::Block* block : graph.blocks()) {
-    if (!block->getSection().getName().starts_with(".text")) continue;
-    lowest_address = std::min(lowest_address.load(), block->getRange().Start.getValue());
-    highest_address = std::max(highest_address.load(), block->getRange().End.getValue());
+    const llvm::StringRef section = block->getSection().getName();
+    const bool is_code = section.starts_with(".text");
+    if (!is_code && !section.starts_with(".rodata") && !section.starts_with(".data.rel.ro"))
+      continue;
+    Extent& extent = is_code ? code_extent : constant_extent;
+    extent.lowest = std::min(extent.lowest.load(), block->getRange().Start.getValue());
+    extent.highest = std::max(extent.highest.load(), block->getRange().End.getValue());
+  }
+  for (const llvm::jitlink::Symbol* symbol : graph.defined_symbols()) {
+    if (symbol->isCallable() && symbol->hasName())
+      note_function(graph.getName(), *symbol->getName(), symbol->getAddress().getValue(),
+                    symbol->getSize());
   }
 }
 
@@ -160,10 +180,8 @@ class ResolverGenerator : public orc::DefinitionGenerator {
 
 }  // namespace
 
-bool is_loaded_code(const void* address) {
-  const auto number = reinterpret_cast<uint64_t>(address);
-  return number >= lowest_address && number < highest_address;
-}
+bool is_loaded_code(const void* address) { return code_extent.contains(address); }
+bool is_loaded_constant(const void* address) { return constant_extent.contains(address); }
 
 struct Loader::Scope {
   Linker& linker = Linker::instance();
@@ -185,6 +203,7 @@ Loader::~Loader() = default;
 
 void Loader::add_object(std::string_view name, std::string_view bytes) {
   const std::scoped_lock lock(scope_->linker.mutex);
+  note_object(std::string(name), bytes);
   scope_->position.try_emplace(name, scope_->position.size() + 1);
   check(llvm::handleErrors(
       scope_->linker.layer.add(*scope_->objects, llvm::MemoryBuffer::getMemBufferCopy(bytes, name)),

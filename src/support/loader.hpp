@@ -15,6 +15,8 @@ void* address_of(Function function) {
 
 /// Whether an instruction is in some loader's objects. Safe to call in a signal handler.
 bool is_loaded_code(const void* address);
+/// Whether an address may be that of one of their constants.
+bool is_loaded_constant(const void* address);
 
 /// Links x86-64 object files into this process. They see each other, and stay for good.
 class Loader {

@@ -18,6 +18,15 @@
 #undef lerp
 #undef __CUDACC__
 
+// Cuvee has its own device runtime, in place of NVIDIA's stubs.
+#define __CUDACC_INTERNAL_NO_STUBS__
+
+// Members of cudaDeviceProp that CUDA 13 dropped go before its reserved space, which they are to
+// the runtime. See src/runtime/intercepts/device.cpp.
+#define hostNumaMultinodeIpcSupported                                       \
+  hostNumaMultinodeIpcSupported, clockRate, memoryClockRate, deviceOverlap, \
+      kernelExecTimeoutEnabled, computeMode
+
 #include <cuvee/detail/texture_handler.hpp>
 // Which must come before this.
 #include <__clang_cuda_runtime_wrapper.h>
@@ -25,9 +34,13 @@
 #include <stdio.h>
 #include <time.h>
 
+#undef hostNumaMultinodeIpcSupported
+
 // Clang ignores the attribute behind this, so Cuvee finds such variables by their section.
 #undef __managed__
 #define __managed__ __attribute__((device, section("cuvee.managed")))
 
+#include <cuvee/detail/device_runtime.hpp>
 #include <cuvee/detail/host_math.hpp>
 #include <cuvee/detail/intrinsics.hpp>
+#include <cuvee/detail/retired.hpp>

@@ -9,6 +9,7 @@
 
 #include <variant>
 
+#include "device/cpu/check/instrument.hpp"
 #include "device/cpu/legalise.hpp"
 #include "device/cpu/lower_operations.hpp"
 #include "device/cpu/lower_state.hpp"
@@ -90,7 +91,7 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
     std::optional<Shapes> shapes = find_shapes();
     if (const char* reason = obstacle_to_lockstep(*structure)) return Refusal{reason};
     if (functions.size() == 1) {
-      if (threads_are_independent && is_better_scalar(*structure, *shapes))
+      if (threads_are_independent && !facts.checked && is_better_scalar(*structure, *shapes))
         return Refusal{"its lanes would spend their time on gathers", false};
       layout.sweeps = facts.knows_block() && layout.by_rows && is_better_swept(*structure, *shapes);
       if (add_interior_body(kernel, *shapes)) shapes.emplace(find_shapes());
@@ -189,6 +190,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
   const Trace trace("compile for the CPU", name);
   lower_operations(module);
   llvm::StripDebugInfo(module);
+  const std::optional<check::Description> checks = check::description_of(module);
 
   std::unique_ptr<llvm::Module> result = llvm::CloneModule(module);
   const auto attempt = build_lockstep(*result, facts, processor);
@@ -200,6 +202,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
   const std::string how = refusal ? std::format("One thread at a time, since {}", refusal->reason)
                                   : std::format("{} lanes in lockstep", plan.lanes);
   const auto machine = processor.target.machine(llvm::CodeGenOptLevel::Default);
+  check::lower_markers(*result);
   retarget(*result, *machine);
   legalise(*result, processor);
   verify(*result);
@@ -214,7 +217,8 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
   const Trace emit("emit", how);
   if (stage == Stage::assembly)
     return emit_code(*result, *machine, llvm::CodeGenFileType::AssemblyFile);
-  return RecordWriter(plan, emit_code(*result, *machine, llvm::CodeGenFileType::ObjectFile))
+  return RecordWriter(plan, emit_code(*result, *machine, llvm::CodeGenFileType::ObjectFile),
+                      checks ? checks->bytes() : "")
       .bytes();
 }
 

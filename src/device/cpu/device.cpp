@@ -5,8 +5,11 @@
 #include <deque>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/memory.hpp"
 #include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/api/textures.hpp"
+#include "device/cpu/check/instrument.hpp"
+#include "device/cpu/check/regions.hpp"
 #include "device/cpu/compiler.hpp"
 #include "device/cpu/executor.hpp"
 #include "device/cpu/services.hpp"
@@ -28,6 +31,10 @@ class CpuDevice final : public Device {
     add_array_functions(functions_);
     add_texture_functions(functions_);
     add_stream_functions(functions_);
+    add_capture_functions(functions_);
+    add_graph_functions(functions_);
+    add_graph_node_functions(functions_);
+    add_graph_memory_functions(functions_);
   }
 
   bool is_gpu() const override { return false; }
@@ -58,6 +65,16 @@ class CpuDevice final : public Device {
     return true;
   }
 
+  void set_checking(Checking checking) override {
+    wait_for_device();
+    watch_for_faults();
+    if (checking == Checking::off) return check::stop_checking();
+    if (check::checking.exchange(checking) == Checking::off) show_allocations_to_checker();
+  }
+
+  bool is_checking() const override { return check::is_checking(); }
+  void add_checks(llvm::Module& module) const override { check::instrument(module); }
+
   std::string compile(llvm::Module& module, const kernel::Facts& facts,
                       Stage stage) const override {
     return cpu::compile(module, facts, processor_, stage);
@@ -82,7 +99,10 @@ class CpuDevice final : public Device {
     const int dynamic_shared =
         int(device_properties().sharedMemPerBlock - signature.static_shared_bytes);
     const std::scoped_lock lock(mutex_);
-    return {.handle = &kernels_.emplace_back(entry, plan, signature, std::max(dynamic_shared, 0))};
+    Kernel& kernel = kernels_.emplace_back(entry, plan, signature, std::max(dynamic_shared, 0));
+    if (const std::string_view checks = reader.text(); !checks.empty())
+      kernel.checks.emplace(checks);
+    return {.handle = &kernel};
   }
 
   void* runtime_function(const std::string& name) override {

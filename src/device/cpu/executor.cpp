@@ -12,6 +12,7 @@
 #include <mutex>
 #include <thread>
 
+#include "device/cpu/check/checker.hpp"
 #include "device/cpu/fibers.hpp"
 #include "device/cpu/mapping.hpp"
 #include "support/per_thread.hpp"
@@ -44,10 +45,13 @@ tbb::task_arena& arena() {
 }
 
 struct Workspace {
-  Mapping shared{shared_margin + shared_window_bytes, true};
+  Mapping shared{
+      shared_margin + shared_window_bytes + most_threads_per_block / warp_size * warp_scratch_bytes,
+      true};
   Mapping frames;
   Mapping arguments;  // A copy that is aligned for any parameter.
   BlockState state{};
+  std::unique_ptr<check::Checker> checker;
 };
 
 void reserve(Mapping& mapping, size_t size) {
@@ -104,6 +108,7 @@ class Grid {
       std::ranges::copy(launch_.arguments, space.arguments.data());
       space.state = launch_.state;
       space.state.multiprocessor = worker % worker_count();
+      if (launch_.check) start_checking(space);
       for (size_t turn = 0; turn < shares_.size(); ++turn) {
         Share& share = shares_[(worker + turn) % shares_.size()];
         for (uint64_t first = 0; !failed_ && (first = share.next.fetch_add(claim_)) < share.end;) {
@@ -112,6 +117,15 @@ class Grid {
       }
     });
     if (fault.status != cudaSuccess && !failed_.exchange(true)) fault_ = fault;
+    if (launch_.check) per_thread<Workspace>().checker->end_launch();
+  }
+
+  void start_checking(Workspace& space) const {
+    if (!space.checker) space.checker = std::make_unique<check::Checker>();
+    space.state.checker = space.checker->handle();
+    space.checker->begin_launch(*launch_.check, space.state, space.shared.data() + shared_margin,
+                                {std::span(space.arguments.data(), space.arguments.size()),
+                                 std::span(space.frames.data(), space.frames.size())});
   }
 
   void run_blocks(Workspace& space, uint64_t first, uint64_t end) {
@@ -120,12 +134,15 @@ class Grid {
     index = {uint32_t(first % size[0]), uint32_t(first / size[0] % size[1]),
              uint32_t(first / size[0] / size[1])};
     for (uint64_t block = first, count = 1; block < end; block += count) {
-      if (kernel_.plan.sweeps) count = std::min<uint64_t>(end - block, size[0] - index[0]);
+      if (kernel_.plan.sweeps && !launch_.check)
+        count = std::min<uint64_t>(end - block, size[0] - index[0]);
+      if (launch_.check) space.checker->begin_block(block);
       if (kernel_.plan.lanes > 0) {
         enter(space, count);
       } else {
         run_threads_singly(space);
       }
+      if (launch_.check) space.checker->end_block();
       for (size_t axis = 0; axis < 3 && ++index[axis] == size[axis]; ++axis) index[axis] = 0;
     }
   }

@@ -2,13 +2,19 @@
 
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <string>
 
+#include "device/cpu/check/description.hpp"
 #include "device/cpu/faults.hpp"
 #include "device/cpu/primitives.hpp"
 #include "kernel/signature.hpp"
 
 namespace cuvee::cpu {
+
+namespace check {
+class LaunchCheck;
+}
 
 /// What a kernel's handle points to.
 struct Kernel {
@@ -16,6 +22,7 @@ struct Kernel {
   Plan plan;
   kernel::Signature signature;
   std::atomic<int> dynamic_shared_limit;
+  std::optional<check::Description> checks;
   /// From the last launch, to tell whether the next is worth waking other threads for.
   mutable std::atomic<float> seconds_per_block = 1;
 };
@@ -25,6 +32,7 @@ struct Launch {
   BlockState state;
   std::string arguments;  ///< Packed as the signature says.
   size_t stack_limit;
+  check::LaunchCheck* check = nullptr;
 };
 
 /// How many threads run blocks.

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <set>
 
+#include "device/cpu/check/regions.hpp"
 #include "device/cpu/context.hpp"
 #include "device/device.hpp"
 #include "support/loader.hpp"
@@ -32,6 +33,11 @@ std::atomic<uint64_t> interruptions = 0;
 std::array<struct sigaction, NSIG> previous_actions;
 
 void on_signal(int number, siginfo_t* info, void* context) {
+  constexpr greg_t was_write = 2;
+  const greg_t cause = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR];
+  if (number == SIGSEGV &&
+      check::handle_fault(info->si_addr, (cause & was_write) != 0, active_guard != nullptr))
+    return;
   if (active_guard) {
     abandon(
         {number == SIGILL ? cudaErrorIllegalInstruction : cudaErrorIllegalAddress, info->si_addr});
@@ -94,6 +100,16 @@ struct Stacks {
 
 }  // namespace
 
+void watch_for_faults() {
+  static std::once_flag once;
+  std::call_once(once, install_handlers);
+}
+
+std::span<char> kernel_stack() {
+  const Mapping& stack = per_thread<Stacks>().for_kernels;
+  return {stack.data(), stack.size()};
+}
+
 bool is_running_kernel() { return active_guard != nullptr; }
 
 uint64_t interruption_count() { return interruptions; }
@@ -115,8 +131,7 @@ void abandon(Fault fault) {
 }
 
 Fault run_guarded(llvm::function_ref<void()> body) {
-  static std::once_flag once;
-  std::call_once(once, install_handlers);
+  watch_for_faults();
   Guard guard{.body = body};
   guard.inside.prepare(per_thread<Stacks>().for_kernels, 0, [] {
     Fault fault;

@@ -3,6 +3,8 @@
 #include <driver_types.h>
 #include <llvm/ADT/STLFunctionalExtras.h>
 
+#include <span>
+
 namespace cuvee::cpu {
 
 struct Fault {
@@ -12,6 +14,12 @@ struct Fault {
 
 /// Runs kernel code on a large stack, and turns a crash in it into a `Fault`. Nothing is unwound.
 Fault run_guarded(llvm::function_ref<void()> body);
+
+/// Handles faults from now on, even before any kernel has run.
+void watch_for_faults();
+
+/// The stack on which this thread runs kernels.
+std::span<char> kernel_stack();
 
 /// Whether this thread is in `run_guarded`.
 bool is_running_kernel();

@@ -8,6 +8,7 @@
 
 #include "device/cpu/context.hpp"
 #include "device/cpu/faults.hpp"
+#include "device/cpu/matrices.hpp"
 #include "device/cpu/primitives.hpp"
 #include "support/loader.hpp"
 #include "support/per_thread.hpp"
@@ -131,6 +132,9 @@ class Scheduler {
     }
   }
 
+  bool is_first_lane() const { return (current_ - block_.data()) % warp_size == 0; }
+  std::span<char> stack() const { return {current_->stack.data(), current_->stack.size()}; }
+
   static inline thread_local Scheduler* running = nullptr;
 
  private:
@@ -209,6 +213,10 @@ void run_on_fibers(uint32_t threads, size_t stack_bytes, llvm::function_ref<void
   per_thread<Scheduler>().run(threads, stack_bytes, body, stalled);
 }
 
+std::span<char> fiber_stack() {
+  return Scheduler::running ? scheduler().stack() : std::span<char>();
+}
+
 void* find_fiber_primitive(llvm::StringRef name) {
   static const auto& primitives = *new llvm::StringMap<void*>{
       {primitive::yield, address_of([] { scheduler().suspend(State::ready); })},
@@ -221,6 +229,12 @@ void* find_fiber_primitive(llvm::StringRef name) {
       {primitive::active_mask, address_of(active_mask)},
       {primitive::sync_warp,
        address_of([](uint32_t members) { scheduler().call(WarpCall::sync, members); })},
+      {primitive::multiply, address_of([](uint32_t members, char* scratch, Product product,
+                                          uint32_t rows, uint32_t columns, uint32_t depth) {
+         scheduler().call(WarpCall::sync, members);
+         if (scheduler().is_first_lane()) multiply_tiles(scratch, product, rows, columns, depth);
+         scheduler().call(WarpCall::sync, members);
+       })},
       {primitive::ballot, address_of([](uint32_t members, uint32_t vote) {
          return scheduler().call(WarpCall::ballot, members, vote);
        })},

@@ -6,6 +6,8 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "device/cpu/lower_state.hpp"
+#include "device/cpu/matrices.hpp"
+#include "device/cpu/memory_intrinsics.hpp"
 #include "device/cpu/primitives.hpp"
 #include "device/cpu/services.hpp"
 #include "kernel/conversions.hpp"
@@ -197,6 +199,8 @@ void lower_operations(llvm::Module& module) {
   textures::replace_operations(module, "cpu", "lib/cpu_builtins.bc", [](llvm::CallInst& operation) {
     return textures::Replacement{{textures::fixed_mode(operation)}};
   });
+  expose_accesses(module);
+  lower_matrix_products(module);
   use_builtins(module);
   if (kernel::link_libdevice(module)) {
     kernel::ptx::read_inline_ptx(module);

@@ -183,6 +183,10 @@ void lower_registers(llvm::Function& function, bool is_kernel, const kernel::Fac
     llvm::StringRef name = callee_name(*call);
     if (name == primitive::shared_memory) {
       replace_and_erase(call, function.getArg(shared_parameter));
+    } else if (name == primitive::checker) {
+      builder.SetInsertPoint(call);
+      replace_and_erase(call,
+                        load_field(builder, call->getType(), state, offsetof(BlockState, checker)));
     } else if (name.consume_front(register_prefix)) {
       builder.SetInsertPoint(call);
       Value* value = registers.lookup(name);
@@ -195,23 +199,7 @@ void lower_registers(llvm::Function& function, bool is_kernel, const kernel::Fac
 
 /// Shared variables become offsets, which is what pointers into that address space hold.
 void place_shared_variables(llvm::Module& module) {
-  const llvm::DataLayout& layout = module.getDataLayout();
-  std::vector<llvm::GlobalVariable*> variables;
-  for (llvm::GlobalVariable& variable : module.globals()) {
-    if (variable.getAddressSpace() == kernel::shared_space) variables.push_back(&variable);
-  }
-  const auto dynamic = std::ranges::stable_partition(
-      variables, [](const llvm::GlobalVariable* variable) { return !variable->isDeclaration(); });
-  size_t end = reserved_shared_bytes;
-  for (llvm::GlobalVariable* variable : variables) {
-    const size_t size = layout.getTypeAllocSize(variable->getValueType());
-    const bool is_dynamic = llvm::is_contained(dynamic, variable);
-    // Arrays start on a cache line, so that no vector of them straddles two.
-    const size_t offset = llvm::alignTo(
-        end, std::max<size_t>(variable->getAlign().valueOrOne().value(), is_dynamic   ? 1024
-                                                                         : size >= 64 ? 64
-                                                                                      : 1));
-    if (!is_dynamic) end = offset + size;
+  for (const auto& [variable, offset] : shared_layout(module)) {
     auto* number = llvm::ConstantInt::get(llvm::Type::getInt64Ty(module.getContext()), offset);
     llvm::convertUsersOfConstantsToInstructions({variable});
     variable->replaceAllUsesWith(llvm::ConstantExpr::getIntToPtr(number, variable->getType()));
@@ -267,6 +255,26 @@ void lower_shared_addresses(llvm::Function& function) {
 }
 
 }  // namespace
+
+std::vector<std::pair<llvm::GlobalVariable*, size_t>> shared_layout(llvm::Module& module) {
+  std::vector<std::pair<llvm::GlobalVariable*, size_t>> places;
+  size_t end = reserved_shared_bytes;
+  for (const bool is_dynamic : {false, true}) {
+    for (llvm::GlobalVariable& variable : module.globals()) {
+      if (variable.getAddressSpace() != kernel::shared_space ||
+          variable.isDeclaration() != is_dynamic)
+        continue;
+      const size_t size = module.getDataLayout().getTypeAllocSize(variable.getValueType());
+      // Arrays start on a cache line, so that no vector of them straddles two.
+      const size_t wanted = is_dynamic ? 1024 : size >= 64 ? 64 : std::bit_floor(size | 1);
+      const size_t offset =
+          llvm::alignTo(end, std::max<size_t>(variable.getAlign().valueOrOne().value(), wanted));
+      if (!is_dynamic) end = offset + size;
+      places.emplace_back(&variable, offset);
+    }
+  }
+  return places;
+}
 
 bool is_special_register(llvm::StringRef intrinsic) {
   return intrinsic.consume_front(register_prefix) &&

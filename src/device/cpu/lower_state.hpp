@@ -31,6 +31,9 @@ enum KernelParameter : uint8_t { arguments_parameter = state_parameters, frame_p
 
 bool is_special_register(llvm::StringRef intrinsic);
 
+/// Each shared variable's offset in the block's shared memory.
+std::vector<std::pair<llvm::GlobalVariable*, size_t>> shared_layout(llvm::Module& module);
+
 /// Makes special registers, shared memory and the kernel's arguments come through parameters.
 /// Returns the kernel, which is still the code of one thread.
 llvm::Function& lower_state(llvm::Module& module, const kernel::Facts& facts, Layout layout);

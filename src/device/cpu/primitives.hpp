@@ -14,6 +14,8 @@ inline constexpr unsigned most_threads_per_block = 1024;
 /// The start of shared memory is the system's, as on a GPU. Cooperative groups use it.
 inline constexpr size_t reserved_shared_bytes = 1024;
 inline constexpr size_t shared_window_bytes = size_t{256} << 10;
+/// After that window, each warp has room for the operands of a matrix product.
+inline constexpr size_t warp_scratch_bytes = 8192;
 
 /// The special registers that all threads of a block share.
 struct BlockState {
@@ -25,6 +27,7 @@ struct BlockState {
   uint32_t multiprocessor_count;
   /// The address of a cooperative launch's workspace: its upper half, and then its lower.
   std::array<uint32_t, 2> workspace;
+  uint64_t checker;  ///< What checked code passes to its hooks.
 };
 
 /// Runs a whole block. Under fibers it runs the one thread with that `number`, and if the plan
@@ -49,7 +52,11 @@ inline constexpr llvm::StringLiteral sync_warp = "cuvee_sync_warp";
 inline constexpr llvm::StringLiteral active_mask = "cuvee_active_mask";
 inline constexpr llvm::StringLiteral ballot = "cuvee_ballot";
 inline constexpr llvm::StringLiteral shuffle = "cuvee_shuffle";
+/// The arguments of `multiply_tiles` follow the mask. It is called once for the warp.
+inline constexpr llvm::StringLiteral multiply = "cuvee_multiply";
+inline constexpr llvm::StringLiteral multiply_tiles = "cuvee_multiply_tiles";
 inline constexpr llvm::StringLiteral shared_memory = "cuvee_shared_memory";
+inline constexpr llvm::StringLiteral checker = "cuvee_checker";
 inline constexpr llvm::StringLiteral rsqrt = "cuvee_rsqrt";
 inline constexpr llvm::StringLiteral scale = "cuvee_scale";
 inline constexpr llvm::StringLiteral trap = "cuvee_trap";
@@ -66,7 +73,7 @@ inline bool is_barrier(llvm::StringRef name) { return name == barrier || name ==
 
 /// Whether it waits for the lanes that its first argument names.
 inline bool is_warp_sync(llvm::StringRef name) {
-  return name == sync_warp || name == ballot || name == shuffle;
+  return name == sync_warp || name == ballot || name == shuffle || name == multiply;
 }
 
 /// Whether it is pure, and exists for vectors as well, with a suffix.

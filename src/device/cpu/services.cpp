@@ -6,9 +6,12 @@
 #include <chrono>
 #include <cmath>
 
+#include "device/cpu/api/graphs.hpp"
+#include "device/cpu/check/checker.hpp"
 #include "device/cpu/executor.hpp"
 #include "device/cpu/faults.hpp"
 #include "device/cpu/fibers.hpp"
+#include "device/cpu/matrices.hpp"
 #include "device/cpu/print.hpp"
 #include "kernel/conversions.hpp"
 #include "support/loader.hpp"
@@ -17,6 +20,7 @@ namespace cuvee::cpu {
 namespace {
 
 constexpr size_t default_heap_bytes = size_t{8} << 20;
+constexpr size_t checked_heap_gap = 256;
 
 struct alignas(16) HeapHeader {
   size_t size;
@@ -27,14 +31,17 @@ std::atomic<size_t> heap_used = 0;
 
 void* allocate(size_t size) {
   if (size > heap_limit()) return nullptr;
+  const size_t whole = sizeof(HeapHeader) + size + (check::is_checking() ? checked_heap_gap : 0);
   auto* header = heap_used.fetch_add(size) + size <= heap_limit()
-                     ? static_cast<HeapHeader*>(std::malloc(sizeof(HeapHeader) + size))
+                     ? static_cast<HeapHeader*>(std::malloc(whole))
                      : nullptr;
   if (!header) {
     heap_used -= size;
     return nullptr;
   }
   *header = {size, header};
+  check::note_allocation(reinterpret_cast<char*>(header + 1), size, check::Region::Kind::heap,
+                         {reinterpret_cast<char*>(header), whole});
   return header + 1;
 }
 
@@ -43,7 +50,7 @@ void release(void* pointer) {
   HeapHeader* header = static_cast<HeapHeader*>(pointer) - 1;
   if (std::exchange(header->self, nullptr) != header) abandon({cudaErrorIllegalAddress, pointer});
   heap_used -= header->size;
-  std::free(header);
+  check::note_free(pointer, {header, std::free});
 }
 
 void report_assertion(const char* message, const char* file, unsigned line, const char* function,
@@ -91,10 +98,14 @@ void* find_service(llvm::StringRef name) {
       {"cuvee_rounded", address_of(rounded)},
       {"cuvee_exact_sinf", address_of([](float x) { return std::sin(x); })},
       {"cuvee_exact_cosf", address_of([](float x) { return std::cos(x); })},
+      {"cudaGraphSetConditional",
+       address_of([](Condition* condition, unsigned value) { condition->value = value; })},
+      {primitive::multiply_tiles, address_of(multiply_tiles)},
       {primitive::nanoseconds, address_of(nanoseconds)},
       {primitive::trap, address_of([](cudaError_t status) { abandon({status}); })},
   };
   void* service = services.lookup(name);
+  if (!service) service = check::Checker::find_hook(name);
   return service ? service : find_fiber_primitive(name);
 }
 

@@ -262,6 +262,10 @@ Value* convert_one(Instruction& in, Value* value) {
 
 void convert_value(Instruction& in) {
   in.has("ftz");
+  if (in.has("tf32") && in.has("rna")) {
+    Value* rounded = in.builder.CreateAdd(in.read_word(1), in.builder.getInt32(0x1000));
+    return in.finish(in.builder.CreateAnd(rounded, 0xffffe000));
+  }
   if (in.type(1).count != 1) in.reject();
   Value* first = convert_one(in, in.read(1, in.type(1).element));
   if (in.type().count == 1) return in.finish(first);

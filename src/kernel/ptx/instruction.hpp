@@ -34,6 +34,7 @@ class Instruction {
               Value* carry);
 
   const std::string& opcode() const { return statement_.words[0]; }
+  llvm::ArrayRef<std::string> words() const { return statement_.words; }
   size_t operand_count() const { return statement_.operands.size(); }
   const Operand& operand(size_t index) const;
   /// The parts of a list or pair; otherwise just the operand itself.
@@ -82,12 +83,21 @@ class Instruction {
 /// Applies the instruction's comparison modifier, such as .lt.
 Value* compare_integers(Instruction& in, Value* left, Value* right, bool is_signed);
 
+/// Only shared memory has addresses of its own; those of other spaces are generic ones.
+bool in_shared_space(Instruction& in);
+/// An operand in brackets, as a generic pointer.
+Value* address(Instruction& in, size_t index, bool shared);
+/// Counts arrivals at an `mbarrier`, and returns its state from before.
+Value* arrive_at(Instruction& in, Value* barrier, Value* count, bool drops);
+
 using Handlers = llvm::StringMap<void (*)(Instruction&)>;
 
 void add_arithmetic_handlers(Handlers& handlers);
 void add_bit_handlers(Handlers& handlers);
 void add_comparison_handlers(Handlers& handlers);
+void add_matrix_handlers(Handlers& handlers);
 void add_memory_handlers(Handlers& handlers);
+void add_memory_barrier_handlers(Handlers& handlers);
 void add_texture_handlers(Handlers& handlers);
 void add_thread_handlers(Handlers& handlers);
 

@@ -7,25 +7,9 @@ namespace {
 
 using llvm::AtomicOrdering;
 
-/// Only shared memory has addresses of its own; those of other spaces are generic ones.
-bool in_shared_space(Instruction& in) {
-  in.which({"global", "const", "local"});
-  return !in.which({"shared", "shared::cta"}).empty();
-}
-
 Value* to_generic(llvm::IRBuilder<>& builder, Value* number, bool shared) {
   Value* pointer = builder.CreateIntToPtr(number, builder.getPtrTy(shared ? shared_space : 0));
   return builder.CreateAddrSpaceCast(pointer, builder.getPtrTy());
-}
-
-Value* address(Instruction& in, size_t index, bool shared) {
-  if (in.operand(index).kind != Operand::Kind::address) in.reject();
-  llvm::IRBuilder<>& builder = in.builder;
-  Value* pointer = to_generic(builder, in.read(in.parts(index)[0], builder.getInt64Ty()), shared);
-  for (const Operand& offset : in.parts(index).drop_front()) {
-    pointer = builder.CreatePtrAdd(pointer, in.read(offset, builder.getInt32Ty()));
-  }
-  return pointer;
 }
 
 AtomicOrdering ordering(Instruction& in) {
@@ -153,6 +137,11 @@ void copy_asynchronously(Instruction& in) {
   llvm::IRBuilder<>& builder = in.builder;
   if (!in.has("async")) in.reject();
   if (!in.which({"commit_group", "wait_group", "wait_all"}).empty()) return;
+  if (in.has("mbarrier") && in.has("arrive")) {
+    Value* barrier = address(in, 0, in_shared_space(in));
+    if (in.has("noinc")) arrive_at(in, barrier, builder.getInt64(1), false);
+    return;
+  }
   ordering(in);
   Value* target = address(in, 0, in_shared_space(in));
   Value* size = in.read_word(2);
@@ -163,6 +152,21 @@ void copy_asynchronously(Instruction& in) {
 }
 
 }  // namespace
+
+bool in_shared_space(Instruction& in) {
+  in.which({"global", "const", "local"});
+  return !in.which({"shared", "shared::cta"}).empty();
+}
+
+Value* address(Instruction& in, size_t index, bool shared) {
+  if (in.operand(index).kind != Operand::Kind::address) in.reject();
+  llvm::IRBuilder<>& builder = in.builder;
+  Value* pointer = to_generic(builder, in.read(in.parts(index)[0], builder.getInt64Ty()), shared);
+  for (const Operand& offset : in.parts(index).drop_front()) {
+    pointer = builder.CreatePtrAdd(pointer, in.read(offset, builder.getInt32Ty()));
+  }
+  return pointer;
+}
 
 void add_memory_handlers(Handlers& handlers) {
   handlers["ld"] = handlers["ldu"] = load;

@@ -24,7 +24,9 @@ const Handlers& handlers() {
     add_arithmetic_handlers(all);
     add_bit_handlers(all);
     add_comparison_handlers(all);
+    add_matrix_handlers(all);
     add_memory_handlers(all);
+    add_memory_barrier_handlers(all);
     add_texture_handlers(all);
     add_thread_handlers(all);
     return all;

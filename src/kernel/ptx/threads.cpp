@@ -90,6 +90,8 @@ void add_thread_handlers(Handlers& handlers) {
   handlers["activemask"] = [](Instruction& in) { in.finish(in.call_nvvm("activemask", {})); };
   handlers["nanosleep"] = [](Instruction& in) { in.call_nvvm("nanosleep", in.read_word(0)); };
   handlers["exit"] = [](Instruction& in) { in.call_nvvm("exit", {}); };
+  // Kernels never overlap here.
+  handlers["griddepcontrol"] = [](Instruction& in) { in.ignore({""}); };
   handlers["pmevent"] = [](Instruction& in) { in.has("mask"); };
   handlers["trap"] = handlers["brkpt"] = [](Instruction& in) {
     in.builder.CreateIntrinsic(llvm::Intrinsic::trap, {});

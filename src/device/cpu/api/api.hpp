@@ -18,6 +18,10 @@ void add_copy_functions(Functions& functions);
 void add_array_functions(Functions& functions);
 void add_texture_functions(Functions& functions);
 void add_stream_functions(Functions& functions);
+void add_capture_functions(Functions& functions);
+void add_graph_functions(Functions& functions);
+void add_graph_node_functions(Functions& functions);
+void add_graph_memory_functions(Functions& functions);
 
 /// A kernel's fault, which every later call returns until the device is reset.
 inline std::atomic<cudaError_t> sticky_error = cudaSuccess;

@@ -5,8 +5,10 @@
 
 #include "device/cpu/api/api.hpp"
 #include "device/cpu/api/arrays.hpp"
+#include "device/cpu/api/graphs.hpp"
 #include "device/cpu/api/memory.hpp"
 #include "device/cpu/api/scheduler.hpp"
+#include "device/cpu/check/regions.hpp"
 #include "device/cpu/executor.hpp"
 
 namespace cuvee::cpu {
@@ -26,6 +28,10 @@ struct Box {
 
   char* row(size_t y, size_t z) const { return start + y * pitch + z * slice; }
 
+  cudaPitchedPtr memory(cudaExtent extent) const {
+    return {start, pitch, extent.width, slice == 0 ? extent.height : slice / pitch};
+  }
+
   /// Checks the box against its allocation, and returns whether it is in pageable memory.
   bool check(cudaExtent extent, bool must_be_on_device) const {
     require(start != nullptr);
@@ -34,6 +40,7 @@ struct Box {
     const size_t span = llvm::SaturatingMultiplyAdd(
         extent.depth - 1, slice,
         llvm::SaturatingMultiplyAdd(extent.height - 1, pitch, extent.width));
+    check::check_copy(start, span);
     const bool pageable = memory_type_of(start, span) == cudaMemoryTypeUnregistered;
     require(!pageable || !must_be_on_device);
     return pageable;
@@ -48,6 +55,7 @@ struct Box {
 struct Order {
   cudaStream_t stream = nullptr;
   bool waits = true;
+  Work* node = nullptr;  ///< If set, the work goes here instead.
 };
 
 Order in(cudaStream_t stream) { return {stream, false}; }
@@ -57,12 +65,17 @@ bool is_empty(cudaExtent extent) {
 }
 
 template <class Piece>
-Ticket submit_rows(cudaStream_t stream, cudaExtent extent, Piece piece) {
-  return submit(stream, [=] {
-    for (size_t z = 0; z < extent.depth && sticky_error == cudaSuccess; ++z) {
-      for (size_t y = 0; y < extent.height; ++y) piece(y, z);
-    }
-  });
+Ticket submit_rows(Order order, const cudaGraphNodeParams& parameters, cudaExtent extent,
+                   Piece piece) {
+  Work rows = {parameters, [=] {
+                 const check::DeviceWork work;
+                 for (size_t z = 0; z < extent.depth && sticky_error == cudaSuccess; ++z) {
+                   for (size_t y = 0; y < extent.height; ++y) piece(work, y, z);
+                 }
+               }};
+  if (!order.node) return enqueue(order.stream, std::move(rows));
+  *order.node = std::move(rows);
+  return {};
 }
 
 void copy(Box target, Box source, cudaExtent extent, cudaMemcpyKind kind, Order order = {}) {
@@ -72,17 +85,24 @@ void copy(Box target, Box source, cudaExtent extent, cudaMemcpyKind kind, Order 
   const bool to_pageable = target.check(extent, between_devices || kind == cudaMemcpyHostToDevice);
   const bool from_pageable =
       source.check(extent, between_devices || kind == cudaMemcpyDeviceToHost);
-  const Ticket ticket = submit_rows(order.stream, extent, [=](size_t y, size_t z) {
-    char* to = target.row(y, z);
-    const char* from = source.row(y, z);
-    if (size_t(std::abs(to - from)) < extent.width) {
-      std::memmove(to, from, extent.width);
-      return;
-    }
-    for_byte_ranges(extent.width, [&](size_t offset, size_t size) {
-      std::memcpy(to + offset, from + offset, size);
-    });
-  });
+  const cudaMemcpy3DParms request = {.srcPtr = source.memory(extent),
+                                     .dstPtr = target.memory(extent),
+                                     .extent = extent,
+                                     .kind = kind};
+  const Ticket ticket =
+      submit_rows(order, {.type = cudaGraphNodeTypeMemcpy, .memcpy = {.copyParams = request}},
+                  extent, [=](const check::DeviceWork& work, size_t y, size_t z) {
+                    char* to = target.row(y, z);
+                    const char* from = source.row(y, z);
+                    work.copying(to, from, extent.width);
+                    if (size_t(std::abs(to - from)) < extent.width) {
+                      std::memmove(to, from, extent.width);
+                      return;
+                    }
+                    for_byte_ranges(extent.width, [&](size_t offset, size_t size) {
+                      std::memcpy(to + offset, from + offset, size);
+                    });
+                  });
   // The program may reuse pageable memory as soon as the call returns.
   if ((order.waits && !between_devices) || to_pageable || from_pageable) wait_for(ticket);
 }
@@ -159,15 +179,25 @@ void copy_between(void* target, int target_device, const void* source, int sourc
   copy_flat(target, source, size, cudaMemcpyDeviceToDevice, order);
 }
 
-void fill(Box target, int value, cudaExtent extent, Order order = {}) {
+/// The value is repeated in units of `unit` bytes.
+void fill(Box target, int value, cudaExtent extent, Order order = {}, unsigned unit = 1) {
   if (is_empty(extent)) return;
   require(extent.width <= target.pitch || extent.height == 1);
   target.check(extent, true);
-  const Ticket ticket = submit_rows(order.stream, extent, [=](size_t y, size_t z) {
-    for_byte_ranges(extent.width, [&](size_t offset, size_t size) {
-      std::memset(target.row(y, z) + offset, value, size);
-    });
-  });
+  const cudaMemsetParamsV2 request = {target.start, target.pitch,        unsigned(value),
+                                      unit,         extent.width / unit, extent.height};
+  const Ticket ticket =
+      submit_rows(order, {.type = cudaGraphNodeTypeMemset, .memset = request}, extent,
+                  [=](const check::DeviceWork& work, size_t y, size_t z) {
+                    work.copying(target.row(y, z), nullptr, extent.width);
+                    for_byte_ranges(extent.width, [&](size_t offset, size_t size) {
+                      char* start = target.row(y, z) + offset;
+                      if (unit == 1) std::memset(start, value, size);
+                      if (unit == 2)
+                        std::fill_n(reinterpret_cast<uint16_t*>(start), size / 2, value);
+                      if (unit == 4) std::fill_n(reinterpret_cast<int*>(start), size / 4, value);
+                    });
+                  });
   if (order.waits && memory_type_of(target.start, 0) != cudaMemoryTypeDevice) wait_for(ticket);
 }
 
@@ -220,6 +250,22 @@ void add_array_copies(Functions& functions) {
 }
 
 }  // namespace
+
+Work copy_work(const cudaMemcpy3DParms& request) {
+  Work work;
+  copy_box(&request, {.waits = false, .node = &work});
+  work.parameters = {.type = cudaGraphNodeTypeMemcpy, .memcpy = {.copyParams = request}};
+  return work;
+}
+
+Work fill_work(const cudaMemsetParamsV2& request) {
+  const unsigned unit = request.elementSize;
+  require(unit == 1 || unit == 2 || unit == 4);
+  Work work = {{.type = cudaGraphNodeTypeMemset, .memset = request}};
+  fill({request.dst, request.pitch}, int(request.value), {request.width * unit, request.height, 1},
+       {.waits = false, .node = &work}, unit);
+  return work;
+}
 
 void add_copy_functions(Functions& functions) {
   add_array_copies(functions);

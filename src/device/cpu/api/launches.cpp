@@ -4,7 +4,9 @@
 #include <cstring>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/graphs.hpp"
 #include "device/cpu/api/scheduler.hpp"
+#include "device/cpu/check/checker.hpp"
 #include "device/cpu/executor.hpp"
 #include "kernel/library.hpp"
 
@@ -51,21 +53,44 @@ void check_shape(const Kernel& kernel, const BlockState& state, size_t dynamic_s
           dynamic_shared <= size_t(kernel.dynamic_shared_limit));
 }
 
-void report(const Kernel& kernel, const Fault& fault) {
-  cudaError_t none = cudaSuccess;
-  if (!sticky_error.compare_exchange_strong(none, fault.status)) return;
+std::string describe_fault(const Kernel& kernel, const Fault& fault) {
   const std::string name = kernel::display_name(kernel.signature.symbol);
-  if (fault.status == cudaErrorIllegalAddress) {
-    std::fprintf(stderr, "cuvee: the kernel '%s' accessed the illegal address %#zx\n", name.c_str(),
-                 reinterpret_cast<size_t>(fault.address));
-  } else if (fault.status != cudaErrorAssert) {
-    std::fprintf(stderr, "cuvee: the kernel '%s' stopped: %s\n", name.c_str(),
-                 describe(fault.status));
-  }
+  if (fault.status == cudaErrorAssert) return {};
+  if (fault.status != cudaErrorIllegalAddress)
+    return std::format("cuvee: the kernel '{}' stopped: {}\n", name, describe(fault.status));
+  return std::format("cuvee: the kernel '{}' accessed the illegal address {}\n", name,
+                     fault.address);
 }
 
-void launch(const void* handle, dim3 grid, dim3 block, void** arguments, size_t dynamic_shared,
-            cudaStream_t stream, bool cooperative = false) {
+void run_now(Launch launch, bool cooperative) {
+  if (sticky_error != cudaSuccess) return;
+  GridWorkspace workspace;
+  const auto address = reinterpret_cast<uintptr_t>(cooperative ? &workspace : nullptr);
+  launch.state.workspace = {uint32_t(address >> 32), uint32_t(address)};
+
+  const Kernel& kernel = *launch.kernel;
+  const check::DeviceWork work;
+  std::optional<check::LaunchCheck> checks;
+  if (kernel.checks && check::is_checking()) {
+    const auto [x, y, z] = launch.state.grid_size;
+    launch.check = &checks.emplace(*kernel.checks, kernel.signature.symbol, launch.arguments,
+                                   uint64_t{x} * y * z);
+  } else if (check::is_checking()) {
+    check::assume_all_initialised();
+  }
+  const Fault fault = run_grid(launch);
+  cudaError_t none = cudaSuccess;
+  if (fault.status == cudaSuccess || !sticky_error.compare_exchange_strong(none, fault.status))
+    return;
+  const bool is_known = checks && !checks->report.empty();
+  const std::string report = is_known ? checks->report : describe_fault(kernel, fault);
+  if (is_known || (checks && fault.status == cudaErrorIllegalAddress))
+    return check::deliver(report);
+  std::fputs(report.c_str(), stderr);
+}
+
+Launch prepare_launch(const void* handle, dim3 grid, dim3 block, void** arguments,
+                      size_t dynamic_shared, bool cooperative) {
   const Kernel& kernel = kernel_at(handle);
   Launch launch = {.kernel = &kernel,
                    .state = {.block_size = {block.x, block.y, block.z},
@@ -81,18 +106,19 @@ void launch(const void* handle, dim3 grid, dim3 block, void** arguments, size_t 
     require(uint64_t{grid.x} * grid.y * grid.z <= resident * worker_count(),
             cudaErrorCooperativeLaunchTooLarge);
   }
+  require(arguments || kernel.signature.parameters.empty());
   for (const auto& [index, parameter] : llvm::enumerate(kernel.signature.parameters)) {
     std::memcpy(&launch.arguments[parameter.offset], arguments[index], parameter.size);
   }
-  const auto run = [launch = std::move(launch), cooperative]() mutable {
-    if (sticky_error != cudaSuccess) return;
-    GridWorkspace workspace;
-    const auto address = reinterpret_cast<uintptr_t>(cooperative ? &workspace : nullptr);
-    launch.state.workspace = {uint32_t(address >> 32), uint32_t(address)};
-    if (const Fault fault = run_grid(launch); fault.status != cudaSuccess)
-      report(*launch.kernel, fault);
-  };
-  submit(stream, run, kernel.plan.waits != 0);
+  return launch;
+}
+
+void launch(const void* handle, dim3 grid, dim3 block, void** arguments, size_t dynamic_shared,
+            cudaStream_t stream, bool cooperative = false) {
+  require(dynamic_shared <= UINT32_MAX);
+  enqueue(stream,
+          kernel_work({const_cast<void*>(handle), grid, block, unsigned(dynamic_shared), arguments},
+                      cooperative));
 }
 
 void launch_with_attributes(const cudaLaunchConfig_t* config, const void* handle,
@@ -132,6 +158,24 @@ cudaFuncAttributes attributes_of(const Kernel& kernel) {
 }
 
 }  // namespace
+
+Work kernel_work(const cudaKernelNodeParamsV2& request, bool cooperative) {
+  struct Owned {
+    Launch launch;
+    llvm::SmallVector<void*, 16> arguments;
+  };
+  const auto owned = std::make_shared<Owned>(prepare_launch(request.func, request.gridDim,
+                                                            request.blockDim, request.kernelParams,
+                                                            request.sharedMemBytes, cooperative));
+  const Kernel& kernel = *owned->launch.kernel;
+  for (const kernel::Parameter& parameter : kernel.signature.parameters)
+    owned->arguments.push_back(&owned->launch.arguments[parameter.offset]);
+  Work work = {{.type = cudaGraphNodeTypeKernel, .kernel = request},
+               [owned, cooperative] { run_now(owned->launch, cooperative); },
+               kernel.plan.waits != 0};
+  work.parameters.kernel.kernelParams = owned->arguments.data();
+  return work;
+}
 
 void add_launch_functions(Functions& functions) {
   CUVEE_DEFINE(cudaLaunchKernel, [](auto... arguments) { launch(arguments...); });

@@ -8,7 +8,9 @@
 #include <shared_mutex>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/graphs.hpp"
 #include "device/cpu/api/scheduler.hpp"
+#include "device/cpu/check/regions.hpp"
 #include "device/cpu/mapping.hpp"
 #include "support/range_map.hpp"
 
@@ -25,32 +27,49 @@ constexpr size_t most_pooled_blocks = 32;
 struct Allocation {
   cudaMemoryType type;
   unsigned flags;
-  std::shared_ptr<Mapping> pages;  // Null for memory that the program registered.
+  std::shared_ptr<Mapping> pages;   // Null for memory that the program registered.
+  bool is_owned_elsewhere = false;  // By an array or a graph.
 };
+
+void show_to_checker(void* start, size_t size, const Allocation& allocation, bool is_old) {
+  using Kind = check::Region::Kind;
+  char* bytes = static_cast<char*>(start);
+  const Mapping* pages = allocation.pages.get();
+  check::note_allocation(bytes, size,
+                         allocation.type == cudaMemoryTypeDevice ? Kind::device
+                         : allocation.type == cudaMemoryTypeHost ? Kind::pinned
+                                                                 : Kind::managed,
+                         pages ? std::span(pages->data(), pages->size()) : std::span(bytes, size),
+                         is_old);
+}
 
 class Memory {
  public:
-  void* allocate(size_t size, cudaMemoryType type, unsigned flags, bool pooled = false) {
+  void* allocate(size_t size, Allocation allocation, bool pooled = false) {
     if (size == 0) return nullptr;
     const std::scoped_lock lock(mutex_);
     require(size <= available(), cudaErrorMemoryAllocation);
     // Arrays that all start at the same place in a page would fight over the same cache sets.
     const size_t stagger = size < slack_bytes ? 0 : ++count_ % staggers * stagger_bytes;
-    const size_t needed = size + staggers * stagger_bytes + slack_bytes;
-    std::shared_ptr<Mapping> pages = pooled ? take_from_pool(needed) : nullptr;
+    const size_t gap = check::gap_for(size);
+    const size_t needed = size + staggers * stagger_bytes + slack_bytes + 2 * gap;
+    std::shared_ptr<Mapping>& pages = allocation.pages;
+    if (pooled) pages = take_from_pool(needed);
     if (!pages) {
       pages = std::make_shared<Mapping>(needed, false);
       // These come and go, and small pages would spend longer on faults than on the work.
       if (pooled) madvise(pages->data(), pages->size(), MADV_HUGEPAGE);
     }
-    char* start = pages->data() + stagger;
-    allocations_.insert(start, size, {type, flags, std::move(pages)});
+    char* start = pages->data() + gap + stagger;
+    show_to_checker(start, size, allocation, false);
+    allocations_.insert(start, size, std::move(allocation));
     used_ += size;
     return start;
   }
 
-  /// Forgets an allocation, and returns its pages, which live on until that is dropped.
+  /// Forgets an allocation, and returns its pages if they may be used again.
   std::shared_ptr<Mapping> release(void* start, bool host) {
+    check::check_free(start);
     const std::scoped_lock lock(mutex_);
     const auto* range = allocations_.find(start);
     require(range && range->start == reinterpret_cast<uintptr_t>(start) && range->value.pages &&
@@ -58,10 +77,12 @@ class Memory {
     std::shared_ptr<Mapping> pages = range->value.pages;
     used_ -= range->size;
     allocations_.erase(start);
-    return pages;
+    check::note_free(start, pages);
+    return check::is_checking() ? nullptr : pages;
   }
 
   void return_to_pool(std::shared_ptr<Mapping> pages) {
+    if (!pages) return;
     const std::scoped_lock lock(mutex_);
     pool_.push_back(std::move(pages));
     size_t bytes = 0;
@@ -84,7 +105,9 @@ class Memory {
       throw RuntimeFailure(range->value.pages ? cudaErrorInvalidValue
                                               : cudaErrorHostMemoryAlreadyRegistered);
     }
-    allocations_.insert(start, size, {cudaMemoryTypeHost, flags, nullptr});
+    const Allocation allocation = {cudaMemoryTypeHost, flags};
+    allocations_.insert(start, size, allocation);
+    show_to_checker(start, size, allocation, false);
   }
 
   void remove_foreign(void* start) {
@@ -93,6 +116,13 @@ class Memory {
     require(range != nullptr, cudaErrorHostMemoryNotRegistered);
     require(!range->value.pages && range->start == reinterpret_cast<uintptr_t>(start));
     allocations_.erase(start);
+    check::note_free(start, nullptr);
+  }
+
+  void show_all_to_checker() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [start, range] : allocations_)
+      show_to_checker(reinterpret_cast<void*>(start), range.size, range.value, true);
   }
 
   Allocation find(const void* start, size_t size) {
@@ -107,6 +137,8 @@ class Memory {
 
   void clear() {
     const std::scoped_lock lock(mutex_);
+    for (const auto& [start, range] : allocations_)
+      check::note_free(reinterpret_cast<void*>(start), range.value.pages);
     allocations_.clear();
     pool_.clear();
     used_ = 0;
@@ -138,7 +170,8 @@ Memory& memory() {
 void allocate(void** result, size_t size, cudaMemoryType type, unsigned flags = 0,
               bool pooled = false) {
   give(result, nullptr);
-  *result = memory().allocate(size, type, flags, pooled);
+  if (!pooled) forbid_during_capture(true);
+  *result = memory().allocate(size, {type, flags}, pooled);
 }
 
 void allocate_pitched(void** result, size_t* pitch, size_t width, size_t rows) {
@@ -148,12 +181,18 @@ void allocate_pitched(void** result, size_t* pitch, size_t width, size_t rows) {
 
 void allocate_in_stream(void** result, size_t size, cudaStream_t stream) {
   settings_of(stream);
-  allocate(result, size, cudaMemoryTypeDevice, 0, true);
+  if (size == 0 || !capture_point(stream))
+    return allocate(result, size, cudaMemoryTypeDevice, 0, true);
+  const Work work = allocation_work(size);
+  give(result, work.parameters.alloc.dptr);
+  enqueue(stream, work);
 }
 
 void free_now(void* start, bool host) {
   if (!start) return;
+  forbid_during_capture(true);
   wait_for_device();
+  if (is_owned_elsewhere(start)) return require(free_graph_memory(start));
   memory().release(start, host);
 }
 
@@ -191,7 +230,9 @@ void add_pool_functions(Functions& functions) {
   });
   CUVEE_DEFINE(cudaFreeAsync, [](void* start, auto stream) {
     if (!start) return;
-    require(memory().find(start, 0).type == cudaMemoryTypeDevice);
+    check::check_free(start);
+    if (is_owned_elsewhere(start)) return void(enqueue(stream, free_work(start)));
+    require(memory().find(start, 0).type == cudaMemoryTypeDevice && !capture_point(stream));
     submit(stream, [start] { memory().return_to_pool(memory().release(start, false)); });
   });
   CUVEE_DEFINE(cudaDeviceGetDefaultMemPool, [](auto* pool, int device) {
@@ -252,9 +293,16 @@ cudaMemoryType memory_type_of(const void* start, size_t size) {
 }
 
 std::shared_ptr<char> allocate_shared(size_t size) {
-  return {static_cast<char*>(memory().allocate(size, cudaMemoryTypeDevice, 0)),
-          [](char* start) { memory().release(start, false); }};
+  void* start = memory().allocate(size, {.type = cudaMemoryTypeDevice, .is_owned_elsewhere = true});
+  // Holding the pages keeps the address from being another's after a reset.
+  return {static_cast<char*>(start), [pages = memory().find(start, 0).pages](char* own) {
+            if (is_owned_elsewhere(own)) memory().release(own, false);
+          }};
 }
+
+bool is_owned_elsewhere(const void* start) { return memory().find(start, 0).is_owned_elsewhere; }
+
+void show_allocations_to_checker() { memory().show_all_to_checker(); }
 
 void free_all_memory() { memory().clear(); }
 

@@ -8,6 +8,7 @@
 
 #include "device/cpu/api/api.hpp"
 #include "device/cpu/api/arrays.hpp"
+#include "device/cpu/api/graphs.hpp"
 #include "device/cpu/api/memory.hpp"
 #include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/api/textures.hpp"
@@ -214,6 +215,7 @@ void reset() {
   destroy_all_streams();
   destroy_all_textures();
   free_all_arrays();
+  free_all_graph_memory();
   free_all_memory();
   reset_heap();
   const std::scoped_lock lock(settings_mutex);
@@ -240,7 +242,10 @@ size_t stack_limit() { return get(&Settings::stack); }
 
 void add_device_functions(Functions& functions) {
   add_error_functions(functions);
-  CUVEE_DEFINE(cudaDeviceSynchronize, [] { wait_for_device(); });
+  CUVEE_DEFINE(cudaDeviceSynchronize, [] {
+    forbid_during_capture(false);
+    wait_for_device();
+  });
   CUVEE_DEFINE_QUERY(cudaDeviceReset, [] { reset(); });
   CUVEE_DEFINE_QUERY(cudaGetDeviceCount, [](int* count) { give(count, 1); });
   CUVEE_DEFINE_QUERY(cudaGetDevice, [](int* device) { give(device, 0); });

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "device/cpu/api/api.hpp"
+#include "device/cpu/api/graphs.hpp"
 #include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/print.hpp"
 
@@ -17,6 +18,7 @@ struct Event {
   unsigned flags = 0;
   Ticket reached;
   std::shared_ptr<Clock::time_point> time;  // Null until it is recorded.
+  std::optional<CapturePoint> captured;
 };
 
 class Events {
@@ -42,8 +44,11 @@ class Events {
 
   void record(cudaEvent_t handle, cudaStream_t stream) {
     Event event = get(handle);
-    event.time = std::make_shared<Clock::time_point>();
-    event.reached = submit(stream, [time = event.time] { *time = Clock::now(); });
+    event.captured = capture_point(stream);
+    if (!event.captured) {
+      event.time = std::make_shared<Clock::time_point>();
+      event.reached = enqueue(stream, {.run = [time = event.time] { *time = Clock::now(); }});
+    }
     const std::scoped_lock lock(mutex_);
     find(handle)->second = std::move(event);
   }
@@ -80,14 +85,19 @@ void make_stream(cudaStream_t* stream, unsigned flags, int priority) {
   *stream = create_stream(flags, std::clamp(priority, highest_priority, 0));
 }
 
-void call_on_host(cudaStream_t stream, const std::function<void()>& function) {
-  submit(
-      stream,
-      [function] {
-        flush_kernel_output();
-        function();
-      },
-      true);
+Work call_on_host(const std::function<void()>& function) {
+  return {.run =
+              [function] {
+                flush_kernel_output();
+                function();
+              },
+          .may_wait = true};
+}
+
+Ticket ticket_of(cudaEvent_t handle) {
+  const Event event = events().get(handle);
+  require(!event.captured, cudaErrorCapturedEvent);
+  return event.reached;
 }
 
 void add_event_functions(Functions& functions) {
@@ -95,20 +105,45 @@ void add_event_functions(Functions& functions) {
   CUVEE_DEFINE(cudaEventCreateWithFlags,
                [](auto* event, unsigned flags) { give(event, events().create(flags)); });
   CUVEE_DEFINE(cudaEventDestroy, [](auto event) { events().destroy(event); });
-  CUVEE_DEFINE(cudaEventRecord, [](auto event, auto stream) { events().record(event, stream); });
-  CUVEE_DEFINE(cudaEventRecordWithFlags,
-               [](auto event, auto stream, unsigned) { events().record(event, stream); });
-  CUVEE_DEFINE(cudaEventSynchronize, [](auto event) { wait_for(events().get(event).reached); });
+  CUVEE_DEFINE(cudaEventRecord, [](auto... arguments) { record_event(arguments...); });
+  CUVEE_DEFINE(cudaEventRecordWithFlags, [](auto... arguments) { record_event(arguments...); });
+  CUVEE_DEFINE(cudaEventSynchronize, [](auto event) { wait_for(ticket_of(event)); });
   CUVEE_DEFINE(cudaEventQuery, [](auto event) {
-    return is_done(events().get(event).reached) ? cudaSuccess : cudaErrorNotReady;
+    return is_done(ticket_of(event)) ? cudaSuccess : cudaErrorNotReady;
   });
   CUVEE_DEFINE(cudaEventElapsedTime, [](auto... arguments) { return elapsed_time(arguments...); });
-  CUVEE_DEFINE(cudaStreamWaitEvent, [](auto stream, auto event, unsigned) {
-    submit(stream, [] {}, false, events().get(event).reached);
-  });
+  CUVEE_DEFINE(cudaStreamWaitEvent, [](auto... arguments) { wait_for_event(arguments...); });
 }
 
 }  // namespace
+
+Work host_work(cudaHostFn_t function, void* data) {
+  require(function != nullptr);
+  Work work = call_on_host([=] {
+    if (sticky_error == cudaSuccess) function(data);
+  });
+  work.parameters = {.type = cudaGraphNodeTypeHost, .host = {function, data}};
+  return work;
+}
+
+void record_event(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  if (flags != cudaEventRecordExternal || !capture_point(stream))
+    return events().record(event, stream);
+  enqueue(stream, {{.type = cudaGraphNodeTypeEventRecord, .eventRecord = {event}}});
+}
+
+void wait_for_event(cudaStream_t stream, cudaEvent_t handle, unsigned flags) {
+  const Event event = events().get(handle);
+  if (!capture_point(stream) && (!event.captured || flags == cudaEventWaitExternal)) {
+    submit(stream, [] {}, false, event.reached);
+  } else if (flags == cudaEventWaitExternal) {
+    enqueue(stream, {{.type = cudaGraphNodeTypeWaitEvent, .eventWait = {handle}}});
+  } else if (event.captured) {
+    join_capture(stream, *event.captured);
+  } else {
+    require(!event.time, cudaErrorStreamCaptureIsolation);
+  }
+}
 
 void add_stream_functions(Functions& functions) {
   add_event_functions(functions);
@@ -117,9 +152,14 @@ void add_stream_functions(Functions& functions) {
                [](auto* stream, unsigned flags) { make_stream(stream, flags, 0); });
   CUVEE_DEFINE(cudaStreamCreateWithPriority, [](auto... arguments) { make_stream(arguments...); });
   CUVEE_DEFINE(cudaStreamDestroy, [](auto stream) { destroy_stream(stream); });
-  CUVEE_DEFINE(cudaStreamSynchronize, [](auto stream) { wait_for_stream(stream); });
-  CUVEE_DEFINE(cudaStreamQuery,
-               [](auto stream) { return is_idle(stream) ? cudaSuccess : cudaErrorNotReady; });
+  CUVEE_DEFINE(cudaStreamSynchronize, [](auto stream) {
+    forbid_if_captured(stream);
+    wait_for_stream(stream);
+  });
+  CUVEE_DEFINE(cudaStreamQuery, [](auto stream) {
+    forbid_if_captured(stream);
+    return is_idle(stream) ? cudaSuccess : cudaErrorNotReady;
+  });
   CUVEE_DEFINE(cudaStreamGetFlags,
                [](auto stream, auto* flags) { give(flags, settings_of(stream).flags); });
   CUVEE_DEFINE(cudaStreamGetPriority,
@@ -139,25 +179,14 @@ void add_stream_functions(Functions& functions) {
     if (greatest) *greatest = highest_priority;
   });
   CUVEE_DEFINE(cudaLaunchHostFunc, [](auto stream, cudaHostFn_t function, void* data) {
-    require(function != nullptr);
-    call_on_host(stream, [=] {
-      if (sticky_error == cudaSuccess) function(data);
-    });
+    enqueue(stream, host_work(function, data));
   });
   CUVEE_DEFINE(cudaStreamAddCallback,
                [](auto stream, cudaStreamCallback_t callback, void* data, unsigned flags) {
                  require(callback && flags == 0);
-                 call_on_host(stream, [=] { callback(stream, sticky_error, data); });
+                 forbid_if_captured(stream);
+                 enqueue(stream, call_on_host([=] { callback(stream, sticky_error, data); }));
                });
-  CUVEE_DEFINE(cudaStreamIsCapturing, [](auto stream, auto* status) {
-    settings_of(stream);
-    give(status, cudaStreamCaptureStatusNone);
-  });
-  CUVEE_DEFINE_QUERY(cudaThreadExchangeStreamCaptureMode, [](cudaStreamCaptureMode* mode) {
-    thread_local cudaStreamCaptureMode own = cudaStreamCaptureModeGlobal;
-    require(mode != nullptr);
-    std::swap(*mode, own);
-  });
 }
 
 }  // namespace cuvee::cpu

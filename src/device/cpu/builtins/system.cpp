@@ -1,4 +1,4 @@
-// Fences, clocks, address spaces, asynchronous copies and failure.
+// Fences, clocks, address spaces and failure.
 #include "primitives.hpp"
 
 namespace {
@@ -6,14 +6,6 @@ namespace {
 constexpr Word status_assert = 710;          // cudaErrorAssert
 constexpr Word status_launch_failure = 719;  // cudaErrorLaunchFailure
 constexpr Wide shared_window = 256 << 10;
-
-using SharedPointer = __attribute__((address_space(3))) char*;
-using GlobalPointer = const __attribute__((address_space(1))) char*;
-
-void copy(SharedPointer target, GlobalPointer source, Word size, Word present) {
-  for (Word index = 0; index < size; ++index)
-    ((char*)target)[index] = index < present ? source[index] : char{};
-}
 
 }  // namespace
 
@@ -38,16 +30,6 @@ bool nvvm_isspacep_global(const char* address) { return !nvvm_isspacep_shared(ad
 // Here these are ordinary memory, with none of the restrictions that code tests for.
 bool nvvm_isspacep_local(const char*) { return false; }
 bool nvvm_isspacep_const(const char*) { return false; }
-
-void nvvm_cp_async_ca_shared_global_4_s(SharedPointer target, GlobalPointer source, Word present) {
-  copy(target, source, 4, present);
-}
-void nvvm_cp_async_ca_shared_global_8_s(SharedPointer target, GlobalPointer source, Word present) {
-  copy(target, source, 8, present);
-}
-void nvvm_cp_async_ca_shared_global_16_s(SharedPointer target, GlobalPointer source, Word present) {
-  copy(target, source, 16, present);
-}
 
 void nvvm_trap() { cuvee_trap(status_launch_failure); }
 

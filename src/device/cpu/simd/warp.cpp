@@ -1,4 +1,5 @@
 // The primitives that work across a warp's lanes. Kernels that use them always have 32.
+#include "device/cpu/check/instrument.hpp"
 #include "device/cpu/primitives.hpp"
 #include "device/cpu/simd/lanes.hpp"
 #include "support/ir.hpp"
@@ -43,10 +44,16 @@ bool widen_primitive(Lanes& lanes, llvm::CallInst& call) {
     lanes.set_base(&call, lanes.bits_of(lanes.mask));
   } else if (name == primitive::shuffle) {
     widen_shuffle(lanes, call);
+  } else if (name == primitive::multiply) {
+    llvm::SmallVector<Value*> arguments;
+    for (Value* argument : llvm::drop_begin(call.args()))
+      arguments.push_back(lanes.builder.CreateExtractElement(lanes.vector(argument), uint64_t{0}));
+    call_external(lanes.builder, primitive::multiply_tiles, call.getType(), arguments);
   } else if (name == primitive::ballot) {
     widen_ballot(lanes, call);
   } else {
-    return name == primitive::sync_warp;  // The lanes are never apart.
+    // The lanes are never apart.
+    return name == primitive::sync_warp || check::widen_marker(lanes, call);
   }
   return true;
 }

@@ -1,0 +1,124 @@
+"""NVIDIA's header libraries, nvcc's dialect, closed libraries and MPI."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+
+@pytest.mark.parametrize("name", ["nvidia_headers", "asynchronous_copies"])
+def test_header_libraries(on_device, root, name):
+    assert "cases passed" in on_device.output("run", root / "tests/library" / f"{name}.cu")
+
+
+@pytest.mark.parametrize("name", ["nvidia_headers", "asynchronous_copies"])
+def test_header_libraries_raise_no_alarm(cuvee, root, name):
+    assert "cases passed" in cuvee.output("run", "--check", root / "tests/library" / f"{name}.cu")
+
+
+def test_launch_brackets_may_have_spaces(on_device):
+    on_device.write("launch.cuh", "inline void launch() { say<2> <<< 1, 1 >> > (); }\n")
+    source = r"""
+        #include <vector>
+        template <int n> __global__ void say() { printf("%d ", n); }
+        #include "launch.cuh"
+        template <class T> int operator<<(std::vector<T>, int) { return 1; }
+        int main() {
+          const int one = operator<< <int>(std::vector<int>(), 0);
+          say<1> << <one << 1 >> 1, 1 >> >();
+          launch();
+          say<3> < < <1, 1> > > ();
+          cudaThreadSynchronize();
+          puts("a << <b>> >(c)");
+        }
+    """
+    assert on_device.run(source) == "1 2 3 a << <b>> >(c)\n"
+
+
+def test_ptx_registers_need_only_one_percent_sign(on_device):
+    source = """
+        __global__ void say() {
+          int lane;
+          asm("{ .reg .u32 %r1; mov.u32 %r1, %laneid; add.u32 %0, %r1, %%ntid.x; }" : "=r"(lane));
+          if (threadIdx.x == 37) printf("%d", lane);
+        }
+        int main() { say<<<1, 40>>>(); }
+    """
+    assert on_device.run(source) == "45"
+
+
+def test_what_cuda_13_dropped(on_device):
+    source = """
+        int main() {
+          cudaDeviceProp device;
+          cudaGetDeviceProperties(&device, 0);
+          int clockRate, *data;
+          cudaDeviceGetAttribute(&clockRate, cudaDevAttrClockRate, 0);
+          cudaMallocManaged(&data, 4);
+          printf("%d %d ", device.clockRate == clockRate, device.deviceOverlap);
+          printf("%d ", cudaMemAdvise(data, 4, cudaMemAdviseSetReadMostly, 0));
+          printf("%d ", cudaMemPrefetchAsync(data, 4, cudaCpuDeviceId));
+          printf("%d", cudaThreadExit());
+        }
+    """
+    assert on_device.run(source) == "1 1 0 0 0"
+
+
+def test_shared_objects_and_built_in_atomics(on_device):
+    source = """
+        struct Sum { int value; __device__ Sum() : value(99) {} };
+        __global__ void add() {
+          __shared__ Sum sums[2];
+          if (threadIdx.x == 0) sums[0].value = 0;
+          __syncthreads();
+          __nv_atomic_add(&sums[0].value, 2, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_BLOCK);
+          __syncthreads();
+          if (threadIdx.x == 0) printf("%d", __nv_atomic_load_n(&sums[0].value, __NV_ATOMIC_ACQUIRE));
+        }
+        int main() { add<<<1, 50>>>(); }
+    """
+    assert on_device.run(source) == "100"
+
+
+def test_a_shared_variable_still_takes_no_initial_value(cuvee):
+    source = "struct A { __device__ A(int) {} };\n__global__ void k() { __shared__ A a(1); }"
+    assert "initialization is not supported" in cuvee.error("run", cuvee.write("a.cu", source))
+
+
+@pytest.mark.parametrize(
+    ("call", "flags"), [("cuInit(0)", []), ("curandCreateGenerator(nullptr, {})", ["-lcurand"])]
+)
+def test_closed_library_is_named_with_its_line(cuvee, call, flags):
+    source = f"#include <curand.h>\nint main() {{\nputs(\"before\");\nreturn {call};\n}}"
+    result = cuvee("run", *flags, cuvee.write("a.cu", source))
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "before\n", 1)
+    assert f"a.cu:4: {call.split('(')[0]} is not available on the CPU device" in result.stderr
+
+
+def test_missing_closed_header_is_explained(cuvee):
+    name = cuvee.write("a.cu", "#include <cublas_absent.h>")
+    assert cuvee.error("run", name).count("closed libraries, which need a GPU") == 1
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="there is no MPI")
+def test_halo_exchange(on_device, root):
+    plate = np.zeros((258, 256))
+    plate[65:193, 64:192] = 1
+    for _ in range(200):
+        plate[1:-1, 1:-1] = (
+            plate[1:-1, :-2] + plate[1:-1, 2:] + plate[:-2, 1:-1] + plate[2:, 1:-1]
+        ) / 4
+    # Ranks talk through shared memory alone.
+    launcher = "mpirun -n 4 --oversubscribe --allow-run-as-root --mca pml ob1 --mca btl self,sm"
+    result = subprocess.run(
+        [*launcher.split(), "cuvee", "run", root / "examples/halo_exchange.cu", "-lmpi"],
+        env={**on_device.environment, "CUVEE_TRACE": "1"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=True,
+    )
+    assert result.stdout.startswith("4 ranks")
+    assert float(result.stdout.split()[-1]) == pytest.approx((plate**2).sum(), rel=1e-5)
+    assert result.stderr.count("parse device side") == 1
