@@ -34,11 +34,10 @@ target_link_libraries(libcuvee PRIVATE static_llvm PNG::PNG TBB::tbb)
 # LLVM stays hidden: PyTorch, Triton and Numba bring their own into the same process.
 target_link_options(libcuvee PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic LINKER:-z,defs)
-# The functions of Clang that src/frontend/dialect.cpp goes in front of.
-set(wrapped
-  _ZN5clang4Sema15ActOnGCCAsmStmtENS_14SourceLocationEbbjjPPNS_14IdentifierInfoEN4llvm15MutableArrayRefIPNS_4ExprEEES9_S8_S9_jS1_
-  _ZN5clang8SemaCUDA19ActOnExecConfigExprEPNS_5ScopeENS_14SourceLocationEN4llvm15MutableArrayRefIPNS_4ExprEEES3_
-  _ZN5clang8SemaCUDA23checkAllowedInitializerEPNS_7VarDeclE)
+# The functions of Clang that this file goes in front of.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/frontend/dialect.cpp)
+file(READ src/frontend/dialect.cpp dialect)
+string(REGEX MATCHALL "_ZN5clang[A-Za-z0-9_]+" wrapped "${dialect}")
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(libcuvee PRIVATE ${wrapped})
 add_dependencies(libcuvee cpu_builtins autodiff_builtins)

@@ -1,5 +1,6 @@
 """NVIDIA's header libraries, nvcc's dialect, closed libraries and MPI."""
 
+import re
 import shutil
 import subprocess
 
@@ -46,6 +47,33 @@ def test_ptx_registers_need_only_one_percent_sign(on_device):
         int main() { say<<<1, 40>>>(); }
     """
     assert on_device.run(source) == "45"
+
+
+def test_a_cast_promises_its_alignment(on_device):
+    source = """
+        template <class Vector> __global__ void reverse(float* data) {
+          __shared__ char odd[3];
+          __shared__ float tile[128], other[128];
+          odd[threadIdx.x % 3] = 0;
+          const int own = threadIdx.x * 4;
+          *(Vector*)&tile[own] = reinterpret_cast<float4&>(data[own]);
+          __syncthreads();
+          reinterpret_cast<float4&>(other[own]) = reinterpret_cast<float4*>(tile + 124 - own)[0];
+          __syncthreads();
+          data[threadIdx.x] = other[threadIdx.x] + odd[own % 3];
+        }
+        int main() {
+          float* data;
+          cudaMallocManaged(&data, 512);
+          for (int i = 0; i < 128; ++i) data[i] = i;
+          reverse<float4><<<1, 32>>>(data);
+          cudaDeviceSynchronize();
+          printf("%g", data[5]);
+        }
+    """
+    assert on_device.run(source) == "121"
+    ptx = on_device.output("show", "ptx", "main.cu", "reverse")
+    assert len(re.findall(r"(ld|st)\.(shared|global)\.(v4\.b32|v2\.b64)", ptx)) == 4
 
 
 def test_what_cuda_13_dropped(on_device):

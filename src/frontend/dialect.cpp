@@ -11,29 +11,90 @@ namespace cuvee::frontend {
 
 using Expressions = llvm::MutableArrayRef<clang::Expr*>;
 
-#define CUVEE_CHECK_INITIALIZER "_ZN5clang8SemaCUDA23checkAllowedInitializerEPNS_7VarDeclE"
-#define CUVEE_CONFIGURE_LAUNCH                                                             \
-  "_ZN5clang8SemaCUDA19ActOnExecConfigExprEPNS_5ScopeENS_14SourceLocationEN4llvm15Mutable" \
-  "ArrayRefIPNS_4ExprEEES3_"
+/// Declares `name`, which gets the calls of `symbol`, and `clangs_name`, which is the original.
+/// CMakeLists.txt finds the symbols here.
+#define CUVEE_WRAP(name, symbol, ...)                                     \
+  std::type_identity_t<__VA_ARGS__> clangs_##name asm("__real_" #symbol); \
+  std::type_identity_t<__VA_ARGS__> name asm("__wrap_" #symbol)
 
-#define CUVEE_ACT_ON_ASM                                                                        \
-  "_ZN5clang4Sema15ActOnGCCAsmStmtENS_14SourceLocationEbbjjPPNS_14IdentifierInfoEN4llvm15Mutab" \
-  "leArrayRefIPNS_4ExprEEES9_S8_S9_jS1_"
+CUVEE_WRAP(check_initializer, _ZN5clang8SemaCUDA23checkAllowedInitializerEPNS_7VarDeclE,
+           void(clang::SemaCUDA*, clang::VarDecl*));
+CUVEE_WRAP(
+    configure_launch,
+    _ZN5clang8SemaCUDA19ActOnExecConfigExprEPNS_5ScopeENS_14SourceLocationEN4llvm15MutableArrayRefIPNS_4ExprEEES3_,
+    clang::ExprResult(clang::SemaCUDA*, clang::Scope*, clang::SourceLocation, Expressions,
+                      clang::SourceLocation));
+CUVEE_WRAP(
+    act_on_asm,
+    _ZN5clang4Sema15ActOnGCCAsmStmtENS_14SourceLocationEbbjjPPNS_14IdentifierInfoEN4llvm15MutableArrayRefIPNS_4ExprEEES9_S8_S9_jS1_,
+    clang::StmtResult(clang::Sema*, clang::SourceLocation, bool, bool, unsigned, unsigned,
+                      clang::IdentifierInfo**, Expressions, Expressions, clang::Expr*, Expressions,
+                      unsigned, clang::SourceLocation));
+CUVEE_WRAP(
+    create_c_cast,
+    _ZN5clang14CStyleCastExpr6CreateERKNS_10ASTContextENS_8QualTypeENS_13ExprValueKindENS_8CastKindEPNS_4ExprEPKN4llvm11SmallVectorIPNS_16CXXBaseSpecifierELj4EEENS_17FPOptionsOverrideEPNS_14TypeSourceInfoENS_14SourceLocationESJ_,
+    decltype(clang::CStyleCastExpr::Create));
+CUVEE_WRAP(
+    create_reinterpret_cast,
+    _ZN5clang22CXXReinterpretCastExpr6CreateERKNS_10ASTContextENS_8QualTypeENS_13ExprValueKindENS_8CastKindEPNS_4ExprEPKN4llvm11SmallVectorIPNS_16CXXBaseSpecifierELj4EEEPNS_14TypeSourceInfoENS_14SourceLocationESI_NS_11SourceRangeE,
+    decltype(clang::CXXReinterpretCastExpr::Create));
 
-using ActOnAsm = clang::StmtResult(clang::Sema*, clang::SourceLocation, bool, bool, unsigned,
-                                   unsigned, clang::IdentifierInfo**, Expressions, Expressions,
-                                   clang::Expr*, Expressions, unsigned, clang::SourceLocation);
-ActOnAsm clangs_act_on_asm asm("__real_" CUVEE_ACT_ON_ASM);
-ActOnAsm act_on_asm asm("__wrap_" CUVEE_ACT_ON_ASM);
-void clangs_check_initializer(clang::SemaCUDA*,
-                              clang::VarDecl*) asm("__real_" CUVEE_CHECK_INITIALIZER);
-void check_initializer(clang::SemaCUDA*, clang::VarDecl*) asm("__wrap_" CUVEE_CHECK_INITIALIZER);
-clang::ExprResult clangs_configure_launch(
-    clang::SemaCUDA*, clang::Scope*, clang::SourceLocation, Expressions,
-    clang::SourceLocation) asm("__real_" CUVEE_CONFIGURE_LAUNCH);
-clang::ExprResult configure_launch(clang::SemaCUDA*, clang::Scope*, clang::SourceLocation,
-                                   Expressions,
-                                   clang::SourceLocation) asm("__wrap_" CUVEE_CONFIGURE_LAUNCH);
+/// To nvcc, `*(float4*)&tile[i]` is one aligned access. Clang would look through the cast, and move
+/// the elements singly. It does not look through a unary plus.
+static clang::Expr* hide_alignment(const clang::ASTContext& context, clang::QualType type,
+                                   clang::CastKind kind, clang::Expr* operand) {
+  const bool is_reference = kind == clang::CK_LValueBitCast;
+  if (!context.getLangOpts().CUDAIsDevice || type->isDependentType() ||
+      operand->isInstantiationDependent() || operand->getObjectKind() != clang::OK_Ordinary ||
+      (!is_reference && (kind != clang::CK_BitCast || !type->isPointerType() ||
+                         !operand->getType()->isPointerType()))) {
+    return operand;
+  }
+  const clang::QualType target = is_reference ? type : type->getPointeeType();
+  if (target->isIncompleteType() || target->isFunctionType()) return operand;
+  const auto apply = [&](clang::UnaryOperatorKind sign, clang::Expr* to, clang::QualType result) {
+    return clang::UnaryOperator::Create(
+        context, to, sign, result, sign == clang::UO_Deref ? clang::VK_LValue : clang::VK_PRValue,
+        clang::OK_Ordinary, operand->getBeginLoc(), false, {});
+  };
+  if (!is_reference) {
+    const clang::QualType source = operand->getType()->getPointeeType();
+    const bool is_stricter =
+        !source->isIncompleteType() && context.getTypeAlign(target) > context.getTypeAlign(source);
+    return is_stricter ? apply(clang::UO_Plus, operand, operand->getType()) : operand;
+  }
+  // A template is instantiated from this, and a class might overload the operators.
+  if (!operand->isLValue() || operand->getType()->isRecordType() ||
+      context.getTypeAlign(target) <= context.getTypeAlign(operand->getType()))
+    return operand;
+  clang::Expr* address =
+      apply(clang::UO_AddrOf, operand, context.getPointerType(operand->getType()));
+  clang::Expr* cast =
+      clang::ImplicitCastExpr::Create(context, context.getPointerType(target), clang::CK_BitCast,
+                                      address, nullptr, clang::VK_PRValue, {});
+  return apply(clang::UO_Deref, apply(clang::UO_Plus, cast, cast->getType()), target);
+}
+
+clang::CStyleCastExpr* create_c_cast(const clang::ASTContext& context, clang::QualType type,
+                                     clang::ExprValueKind category, clang::CastKind kind,
+                                     clang::Expr* operand, const clang::CXXCastPath* path,
+                                     clang::FPOptionsOverride options,
+                                     clang::TypeSourceInfo* written, clang::SourceLocation open,
+                                     clang::SourceLocation close) {
+  return clangs_create_c_cast(context, type, category, kind,
+                              hide_alignment(context, type, kind, operand), path, options, written,
+                              open, close);
+}
+
+clang::CXXReinterpretCastExpr* create_reinterpret_cast(
+    const clang::ASTContext& context, clang::QualType type, clang::ExprValueKind category,
+    clang::CastKind kind, clang::Expr* operand, const clang::CXXCastPath* path,
+    clang::TypeSourceInfo* written, clang::SourceLocation start, clang::SourceLocation close,
+    clang::SourceRange brackets) {
+  return clangs_create_reinterpret_cast(context, type, category, kind,
+                                        hide_alignment(context, type, kind, operand), path, written,
+                                        start, close, brackets);
+}
 
 /// A `__shared__` variable, such as a cuda::barrier, may have a default constructor. It is not run.
 void check_initializer(clang::SemaCUDA* sema, clang::VarDecl* variable) {

@@ -204,6 +204,21 @@ void weaken_restrict(llvm::Module& module) {
   }
 }
 
+/// Programs cast their arrays to vector types without asking for the alignment, and get away with
+/// it.
+void align_arrays(llvm::Module& module) {
+  const auto wanted = [&](llvm::Type* type) {
+    const uint64_t size = type->isArrayTy() ? module.getDataLayout().getTypeAllocSize(type) : 1;
+    return llvm::Align(size == 0 ? 16 : std::min<uint64_t>(std::bit_floor(size), 16));
+  };
+  for (llvm::AllocaInst* local : collect<llvm::AllocaInst>(module))
+    local->setAlignment(std::max(local->getAlign(), wanted(local->getAllocatedType())));
+  for (llvm::GlobalVariable& variable : module.globals()) {
+    if (variable.getAlign())
+      variable.setAlignment(std::max(*variable.getAlign(), wanted(variable.getValueType())));
+  }
+}
+
 /// The product that `value` is, possibly negated, if it may be fused into `sum`.
 llvm::BinaryOperator* fusable_product(Value* value, const llvm::Instruction& sum, bool& negated) {
   using namespace llvm::PatternMatch;
@@ -262,6 +277,7 @@ void name_operations(llvm::Module& module) {
     if (function.isDeclaration() && function.getName().starts_with("__nv_")) mark_pure(function);
   }
   weaken_restrict(module);
+  align_arrays(module);
 }
 
 void fuse_multiply_adds(llvm::Module& module) {

@@ -266,7 +266,7 @@ std::vector<std::pair<llvm::GlobalVariable*, size_t>> shared_layout(llvm::Module
         continue;
       const size_t size = module.getDataLayout().getTypeAllocSize(variable.getValueType());
       // Arrays start on a cache line, so that no vector of them straddles two.
-      const size_t wanted = is_dynamic ? 1024 : size >= 64 ? 64 : std::bit_floor(size | 1);
+      const size_t wanted = is_dynamic ? 1024 : size >= 64 ? 64 : 1;
       const size_t offset =
           llvm::alignTo(end, std::max<size_t>(variable.getAlign().valueOrOne().value(), wanted));
       if (!is_dynamic) end = offset + size;

@@ -72,6 +72,26 @@ void use_native_conversions(llvm::Module& module) {
   }
 }
 
+/// The back end would copy a float4 in two halves.
+void widen_copies(llvm::Module& module) {
+  constexpr llvm::Align widest = llvm::Align::Constant<16>();
+  for (llvm::MemCpyInst* copy : collect<llvm::MemCpyInst>(module)) {
+    const auto* length = llvm::dyn_cast<llvm::ConstantInt>(copy->getLength());
+    if (!length || length->getZExtValue() > 64 || !llvm::isAligned(widest, length->getZExtValue()) || copy->isVolatile() ||
+        copy->getSourceAlign().valueOrOne() < widest || copy->getDestAlign().valueOrOne() < widest) {
+      continue;
+    }
+    llvm::IRBuilder<> builder(copy);
+    llvm::Type* piece = llvm::FixedVectorType::get(builder.getInt32Ty(), 4);
+    for (uint64_t index = 0; index < length->getZExtValue() / widest.value(); ++index) {
+      builder.CreateAlignedStore(
+          builder.CreateAlignedLoad(piece, builder.CreateConstGEP1_64(piece, copy->getRawSource(), index), widest),
+          builder.CreateConstGEP1_64(piece, copy->getRawDest(), index), widest);
+    }
+    copy->eraseFromParent();
+  }
+}
+
 void hide_all_but_the_kernel(llvm::Module& module) {
   const llvm::Function& kernel = kernel::kernel_of(module);
   for (llvm::GlobalValue& value : module.global_values()) {
@@ -110,6 +130,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   start_loads_early(module);  // Again, now that loops are unrolled.
   if (architecture >= first_architecture_with_wide_atomics) widen_atomics(module);
   use_native_conversions(module);
+  widen_copies(module);
   bind_variables(module, variables);
   if (stage == Stage::ir) return to_text(module);
   return avoid_assembler_faults(emit_code(module, *machine, llvm::CodeGenFileType::AssemblyFile));

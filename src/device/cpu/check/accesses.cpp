@@ -194,17 +194,25 @@ void clear_uncontested(llvm::Function& kernel, std::vector<Access>& accesses) {
   }
 }
 
-void find_repetition(llvm::Function& kernel, llvm::ArrayRef<Access> accesses, Description& description) {
+void find_repetition(llvm::Function& kernel, llvm::ArrayRef<Access> accesses,
+                     Description& description) {
   const auto differs = what_differs_between_blocks(kernel);
   for (const llvm::Instruction& instruction : llvm::instructions(kernel)) {
     if (synchronises(instruction) && differs.contains(instruction.getParent())) return;
   }
-  for (const auto& [index, variable] : llvm::enumerate(description.shared)) {
-    variable.repeats = llvm::none_of(accesses, [&](const Access& access) {
-      if (access.site.origin != Origin::shared) return access.site.origin == Origin::unknown;
-      return access.site.object == index &&
-             (differs.contains(access.address) || differs.contains(access.size) || differs.contains(access.instruction->getParent()));
-    });
+  if (llvm::any_of(accesses, [](auto& access) { return access.site.origin == Origin::unknown; }))
+    return;
+  for (SharedVariable& variable : description.shared) variable.repeats = true;
+  for (const Access& access : accesses) {
+    if (access.site.origin != Origin::shared ||
+        !(differs.contains(access.address) || differs.contains(access.size) ||
+          differs.contains(access.instruction->getParent()))) {
+      continue;
+    }
+    SharedVariable& variable = description.shared[access.site.object];
+    variable.has_other_reads = true;
+    variable.repeats &= access.site.action == Action::read && !access.site.may_race &&
+                        !access.instruction->isVolatile();
   }
 }
 
@@ -267,7 +275,10 @@ void mark(const Access& access, Marks& marks) {
   const uint32_t size = access.site.size;
   Value* address = builder.CreateAddrSpaceCast(access.address, builder.getPtrTy());
   auto* store = llvm::dyn_cast<llvm::StoreInst>(access.instruction);
-  const bool is_calm = !access.site.may_race || (access.site.origin == Origin::shared ? marks.description.shared[access.site.object].repeats != 0 : access.site.action == Action::read);
+  const bool is_calm =
+      !access.site.may_race ||
+      (access.site.origin == Origin::shared ? marks.description.shared[access.site.object].repeats
+                                            : access.site.action == Action::read);
   const llvm::StringRef marker = is_calm && site < most_windows ? hook::calm_access : hook::access;
   llvm::CallInst* call = nullptr;
   if (store && llvm::is_contained({1U, 2U, 4U, 8U}, size) &&

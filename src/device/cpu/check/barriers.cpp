@@ -46,7 +46,12 @@ void Checker::depart(Threads threads) {
   }
   filling_ = {};
   order_.pass_barrier();
-  for (Area& area : shared_areas_) area.find_initialised_prefix();
+  for (Area& area : shared_areas_) {
+    area.find_initialised_prefix();
+    // Other blocks may read what this one did not.
+    if (area.variable->has_other_reads && area.initialised_prefix < area.size)
+      area.may_be_vouched_for = false;
+  }
 }
 
 void Checker::leave(Threads threads) {
@@ -64,7 +69,9 @@ void Checker::end_block() {
   }
   report_any_uninitialised();
   for (Area& area : shared_areas_) {
-    if (!area.may_be_vouched_for) continue;
+    if (!area.may_be_vouched_for ||
+        (area.variable->has_other_reads && area.initialised_prefix < area.size))
+      continue;
     area.accesses = nullptr;
     area.initialised_prefix = area.size;
   }

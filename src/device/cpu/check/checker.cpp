@@ -97,7 +97,8 @@ void Checker::begin_launch(LaunchCheck& launch, const BlockState& state, char* s
                              .accesses = shared_accesses_,
                              .first_cell = variable.offset,
                              .shift = shift.value_or(coarsest_shift),
-                             .variable = &variable, .may_be_vouched_for = variable.repeats != 0});
+                             .variable = &variable,
+                             .may_be_vouched_for = variable.repeats});
   }
 }
 

@@ -36,7 +36,9 @@ struct SharedVariable {
   uint32_t offset = 0;
   uint32_t size = 0;
   uint16_t is_dynamic = 0;
-  uint16_t repeats = 0;  ///< 1 if every block makes the same accesses to it.
+  /// Whether every block makes the same accesses to it, apart from reads that cannot race.
+  bool repeats = false;
+  bool has_other_reads = false;
 };
 
 struct Description {

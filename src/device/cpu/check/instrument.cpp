@@ -30,25 +30,6 @@ llvm::Value* rank_in_block(llvm::Function& function) {
                            read(nvvm_read_ptx_sreg_tid_x));
 }
 
-/// In `*(int*)(bytes + 2)` Clang sees that the array is unaligned and allows for it. nvcc does not.
-void expect_natural_alignment(llvm::Instruction& access) {
-  const llvm::Value* address = llvm::getLoadStorePointerOperand(&access);
-  if (!address || access.getAccessType()->isAggregateType()) return;
-  for (; const auto* step = llvm::dyn_cast<llvm::GEPOperator>(address);
-       address = step->getPointerOperand()) {
-    if (step->getSourceElementType()->isStructTy()) return;  // It may be packed.
-  }
-  const auto* local = llvm::dyn_cast<llvm::AllocaInst>(address);
-  const auto* global = llvm::dyn_cast<llvm::GlobalVariable>(address->stripPointerCasts());
-  llvm::Type* type = local ? local->getAllocatedType() : global ? global->getValueType() : nullptr;
-  if (!type || !type->isArrayTy()) return;
-  while (type->isArrayTy()) type = type->getArrayElementType();
-  if (type->isStructTy()) return;
-  llvm::setLoadStoreAlignment(
-      &access, std::max(llvm::getLoadStoreAlignment(&access),
-                        access.getDataLayout().getABITypeAlign(access.getAccessType())));
-}
-
 /// LLVM does not speculate loads in functions that a sanitizer watches.
 void forbid_speculation(llvm::Module& module, bool forbidden) {
   for (llvm::Function& function : module) {
@@ -98,7 +79,6 @@ void instrument(llvm::Module& module) {
   Marks marks;
   kernel::name_operations(module);
   forbid_speculation(module, true);
-  for (llvm::Instruction* access : collect(module)) expect_natural_alignment(*access);
   mark_early_returns(module, marks);
   for (llvm::Function* function : llvm::to_vector(llvm::make_pointer_range(module))) {
     if (!function->isDeclaration() && !is_library(function->getSubprogram()))

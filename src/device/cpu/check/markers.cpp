@@ -1,5 +1,7 @@
 // Turns markers into calls for a whole vector. Its lanes are always consecutive threads.
 #include "device/cpu/check/instrument.hpp"
+#include "device/cpu/lower_state.hpp"
+#include "device/cpu/primitives.hpp"
 #include "device/cpu/simd/lanes.hpp"
 #include "support/ir.hpp"
 
@@ -21,6 +23,15 @@ void call_hook(llvm::IRBuilder<>& builder, llvm::StringRef name, const Arguments
   // A marker's name is taken, and by a function of another type.
   const bool renamed = name.consume_front(hook::marker_prefix);
   call_external(builder, (renamed ? hook::prefix : "") + name, builder.getVoidTy(), arguments);
+}
+
+/// Not the marker's own operand, which looks varying once it has been through a phi.
+Value* checker_of(Lanes& lanes) {
+  llvm::IRBuilder<>& builder = lanes.builder;
+  Value* state = builder.GetInsertBlock()->getParent()->getArg(state_parameter);
+  return builder.CreateLoad(
+      builder.getInt64Ty(),
+      builder.CreatePtrAdd(state, builder.getInt64(offsetof(BlockState, checker))));
 }
 
 /// Whether all active lanes are in the site's window.
@@ -65,8 +76,7 @@ void call_for_vector(Lanes& lanes, llvm::CallInst& call) {
     Value* lane = builder.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, mask, builder.getTrue());
     first = builder.CreateSub(builder.CreateExtractElement(lanes.vector(rank), lane), lane);
   }
-  Arguments arguments = {lanes.base(call.getArgOperand(checker)),
-                         lanes.base(call.getArgOperand(site)), first, mask};
+  Arguments arguments = {checker_of(lanes), lanes.base(call.getArgOperand(site)), first, mask};
   if (!callee_name(call).starts_with(hook::access))
     return call_hook(builder, callee_name(call), arguments);
   if (call.arg_size() > value) {
@@ -90,16 +100,13 @@ bool is_marker(const llvm::Instruction& instruction) {
 
 bool widen_marker(Lanes& lanes, llvm::CallInst& call) {
   // The optimiser may have merged two markers, so that the site differs between lanes.
-  if (!is_marker(call) || !lanes.shapes.of(call.getArgOperand(site)).is_uniform() ||
-      !lanes.shapes.of(call.getArgOperand(checker)).is_uniform()) {
-    return false;
-  }
+  if (!is_marker(call) || !lanes.shapes.of(call.getArgOperand(site)).is_uniform()) return false;
   if (!callee_name(call).starts_with(hook::calm_access)) {
     call_for_vector(lanes, call);
     return true;
   }
-  Value* inside = in_window(lanes, lanes.base(call.getArgOperand(checker)),
-                            lanes.base(call.getArgOperand(site)), call.getArgOperand(address));
+  Value* inside = in_window(lanes, checker_of(lanes), lanes.base(call.getArgOperand(site)),
+                            call.getArgOperand(address));
   lanes.emit_if(lanes.builder.CreateNot(inside), [&] { call_for_vector(lanes, call); });
   return true;
 }

@@ -77,8 +77,9 @@ struct Horizon {
     const Stamps since_start = earlier - (access & stamp::block_bits);
     const Stamps ordered =
         (differences & stamp::warp_bits) == 0 ? Stamps{} + warp_span : Stamps{} + barrier_span;
-    doubt |= (earlier - first < span) & (since_start >= ordered) ? differences & stamp::thread_bits
-                                                                 : Stamps{};
+    doubt |= ((earlier - first < span) & (since_start >= ordered))
+                 ? differences & stamp::thread_bits
+                 : Stamps{};
   }
 
   Stamp first;  ///< The stamps that count are `span` from this.
