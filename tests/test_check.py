@@ -249,7 +249,9 @@ def test_fault_is_reported(cuvee, tmp_path_factory, name):
     assert (result.returncode, result.stdout) == (1, ""), result.stderr
     for place in places_of(rf"//[!?]{name}\.", text):
         assert re.search(rf"{place}\b", result.stderr), result.stderr
-    phrases = [f"the kernel '{name}(", *FAULTS[name][2:]] if name in FAULTS else HOST_FAULTS[name][1:]
+    phrases = (
+        [f"the kernel '{name}(", *FAULTS[name][2:]] if name in FAULTS else HOST_FAULTS[name][1:]
+    )
     for phrase in phrases:
         assert phrase.format(allocation=places_of("// allocation", text)[0]) in result.stderr
 

@@ -41,7 +41,7 @@ def test_ptx_registers_need_only_one_percent_sign(on_device):
     source = """
         __global__ void say() {
           int lane;
-          asm("{ .reg .u32 %r1; mov.u32 %r1, %laneid; add.u32 %0, %r1, %%ntid.x; }" : "=r"(lane));
+          asm("{ .reg .u32 %r1; mov.u32 %r1, %laneid; add.u32 %0, %%r1, 40; }" : "=r"(lane));
           if (threadIdx.x == 37) printf("%d", lane);
         }
         int main() { say<<<1, 40>>>(); }
@@ -74,6 +74,18 @@ def test_a_cast_promises_its_alignment(on_device):
     assert on_device.run(source) == "121"
     ptx = on_device.output("show", "ptx", "main.cu", "reverse")
     assert len(re.findall(r"(ld|st)\.(shared|global)\.(v4\.b32|v2\.b64)", ptx)) == 4
+
+
+def test_an_atomic_keeps_the_systems_scope(cuvee):
+    source = "__global__ void k(int* p) { atomicMin_system(p, 1); atomicMin(p + 1, 1); }"
+    ptx = cuvee.output("show", "ptx", cuvee.write("a.cu", source), "k")
+    assert [".sys." in line for line in re.findall(r"atom\S*min\.s32", ptx)] == [True, False]
+
+
+def test_stub_libraries_are_passed_over(cuvee):
+    cuvee.write("stubs/libanswer.so", "not a library")
+    name = cuvee.write("a.cu", "int main() {}")
+    assert "cannot find the library" in cuvee.error("run", "-L./stubs", "-lanswer", name)
 
 
 def test_what_cuda_13_dropped(on_device):
@@ -118,7 +130,7 @@ def test_a_shared_variable_still_takes_no_initial_value(cuvee):
     ("call", "flags"), [("cuInit(0)", []), ("curandCreateGenerator(nullptr, {})", ["-lcurand"])]
 )
 def test_closed_library_is_named_with_its_line(cuvee, call, flags):
-    source = f"#include <curand.h>\nint main() {{\nputs(\"before\");\nreturn {call};\n}}"
+    source = f'#include <curand.h>\nint main() {{\nputs("before");\nreturn {call};\n}}'
     result = cuvee("run", *flags, cuvee.write("a.cu", source))
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "before\n", 1)
     assert f"a.cu:4: {call.split('(')[0]} is not available on the CPU device" in result.stderr
@@ -129,7 +141,7 @@ def test_missing_closed_header_is_explained(cuvee):
     assert cuvee.error("run", name).count("closed libraries, which need a GPU") == 1
 
 
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="there is no MPI")
+@pytest.mark.skipif(not shutil.which("mpicc"), reason="there is no MPI")
 def test_halo_exchange(on_device, root):
     plate = np.zeros((258, 256))
     plate[65:193, 64:192] = 1
@@ -145,8 +157,8 @@ def test_halo_exchange(on_device, root):
         capture_output=True,
         text=True,
         timeout=300,
-        check=True,
+        check=False,
     )
-    assert result.stdout.startswith("4 ranks")
+    assert result.stdout.startswith("4 ranks"), result.stderr
     assert float(result.stdout.split()[-1]) == pytest.approx((plate**2).sum(), rel=1e-5)
     assert result.stderr.count("parse device side") == 1

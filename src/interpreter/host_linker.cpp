@@ -95,6 +95,8 @@ void HostLinker::add_library(const std::string& name) {
   if (frontend::is_closed_library(name) && !runtime_.context.device.is_gpu()) return;
   if (name == "cuda") return add_library_file("libcuda.so.1");
   for (const std::string& folder : folders_) {
+    // A toolkit's stubs are only for linking against, and all their functions fail.
+    if (llvm::StringRef(folder).rtrim('/').ends_with("/stubs")) continue;
     for (const char* extension : {".so", ".a"}) {
       const std::string path = std::format("{}/lib{}{}", folder, name, extension);
       if (std::filesystem::exists(path)) return add_library_file(path);

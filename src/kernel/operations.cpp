@@ -150,7 +150,10 @@ void name_scoped_atomic(llvm::CallInst* call, bool is_unsigned) {
           .Case("or", Update::Or)
           .Case("xor", Update::Xor)
           .Default(Update::Xchg);
-  replace_and_erase(call, builder.CreateAtomicRMW(operation, address, value, {}, relaxed, scope));
+  const auto stated = name.contains(".sys")
+                          ? call->getContext().getOrInsertSyncScopeID(stated_system_scope)
+                          : scope;
+  replace_and_erase(call, builder.CreateAtomicRMW(operation, address, value, {}, relaxed, stated));
 }
 
 /// Clang makes atomicAdd and its kin sequentially consistent across the whole system.

@@ -8,6 +8,10 @@ namespace cuvee::kernel {
 /// On a kernel in which the threads of a warp may be at different barriers.
 inline constexpr const char* independent_threads_attribute = "cuvee.independent-threads";
 
+/// The scope of atomicAdd_system and its kin. LLVM's default one is also that of updates that name
+/// none.
+inline constexpr const char* stated_system_scope = "whole-system";
+
 /// Makes the IR say what a GPU does, so that optimising it cannot change a result: conversions
 /// saturate, long shifts clamp, CUDA's atomics are relaxed, and the maths library is pure.
 void name_operations(llvm::Module& module);

@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/AssumptionCache.h>
 #include <llvm/Analysis/ScalarEvolution.h>
+#include <llvm/Analysis/ScalarEvolutionExpressions.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
@@ -29,6 +30,18 @@ bool indexes_local_array(const llvm::Loop& loop) {
       return address && !loop.isLoopInvariant(address) &&
              llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(address));
     });
+  });
+}
+
+/// Whether the loop's own counter does, and not only those of inner loops.
+bool steps_through_local_array(const llvm::Loop& loop, llvm::ScalarEvolution& evolution) {
+  return any_instruction(loop.getBlocks(), [&](llvm::Instruction& instruction) {
+    llvm::Value* address = llvm::getLoadStorePointerOperand(&instruction);
+    return address && llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(address)) &&
+           llvm::SCEVExprContains(evolution.getSCEV(address), [&](const llvm::SCEV* part) {
+             const auto* counter = llvm::dyn_cast<llvm::SCEVAddRecExpr>(part);
+             return counter && counter->getLoop() == &loop;
+           });
   });
 }
 
@@ -101,6 +114,12 @@ size_t plan(llvm::Loop& loop, llvm::ScalarEvolution& evolution, Unrolling unroll
   for (llvm::Loop* inner : loop) size += plan(*inner, evolution, unrolling);
   const size_t trips = expose_length(loop, evolution);
   if (llvm::hasUnrollTransformation(&loop) != llvm::TM_Unspecified) {
+    // A `#pragma unroll` on the loop over a product's tiles would take minutes to compile.
+    if (trips > most_trips_with_barriers && trips * size > whole_for_arrays && synchronises(loop) &&
+        !steps_through_local_array(loop, evolution)) {
+      loop.setLoopAlreadyUnrolled();
+      return size - before;
+    }
     return size * std::max<size_t>(trips, 1) - before;
   }
   const bool for_gpu = unrolling == Unrolling::for_gpu;

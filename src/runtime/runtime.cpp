@@ -58,6 +58,14 @@ Kernel* Runtime::find_kernel(const void* function) {
   return nullptr;
 }
 
+const void* Runtime::hosts_address_of(const void* handle) {
+  const std::shared_lock lock(mutex_);
+  for (const auto& [stub, kernel] : stubs_) {
+    if (kernel->owns(handle)) return stub;
+  }
+  return handle;
+}
+
 Storage& Runtime::find_variable(const void* address) {
   const std::shared_lock lock(mutex_);
   const auto found = variable_symbols_.find(address);

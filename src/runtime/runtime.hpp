@@ -31,6 +31,8 @@ class Runtime {
 
   /// By the host's address or by a device's handle; null if it is neither.
   Kernel* find_kernel(const void* function);
+  /// The address by which the host's code knows a device's handle, or else that handle.
+  const void* hosts_address_of(const void* handle);
   /// By the host's address. Throws `cudaErrorInvalidSymbol`.
   Storage& find_variable(const void* address);
 

@@ -95,7 +95,8 @@ TEST(nodes_run_in_the_order_of_their_edges_and_can_be_changed) {
 
   cudaKernelNodeParams kept{};
   CHECK_OK(cudaGraphKernelNodeGetParams(kernel, &kept));
-  CHECK_EQ(*static_cast<int*>(kept.kernelParams[1]), 3);
+  CHECK(kept.kernelParams && *static_cast<int*>(kept.kernelParams[1]) == 3);
+  CHECK_EQ(kept.func, launch.func);
   cudaGraph_t outer = nullptr;
   CHECK_OK(cudaGraphCreate(&outer, 0));
   CHECK_OK(cudaGraphAddChildGraphNode(&copy, outer, nullptr, 0, graph));

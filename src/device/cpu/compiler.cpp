@@ -9,6 +9,7 @@
 
 #include <variant>
 
+#include "device/cpu/block_waits.hpp"
 #include "device/cpu/check/instrument.hpp"
 #include "device/cpu/legalise.hpp"
 #include "device/cpu/lower_operations.hpp"
@@ -75,12 +76,14 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
   normalise(module);
 
   uint64_t local_bytes = 0;
+  bool waits = false;
   llvm::Function* vector_kernel = nullptr;
   const std::vector<llvm::Function*> functions = definitions_in(module);
   for (llvm::Function* function : functions) {
     const bool is_kernel = function == &kernel;
     const uint64_t bytes =
         place_locals(*function, is_kernel ? kernel.getArg(frame_parameter) : nullptr, layout.lanes);
+    waits |= report_waits_for_blocks(*function);
     std::optional<Structure> structure;
     const auto find_shapes = [&] {
       return Shapes(*function, structure.emplace(*function), layout.lanes, facts.small_memory,
@@ -91,7 +94,8 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
     std::optional<Shapes> shapes = find_shapes();
     if (const char* reason = obstacle_to_lockstep(*structure)) return Refusal{reason};
     if (functions.size() == 1) {
-      if (threads_are_independent && !facts.checked && is_better_scalar(*structure, *shapes))
+      if (threads_are_independent && !facts.checked && !waits &&
+          is_better_scalar(*structure, *shapes))
         return Refusal{"its lanes would spend their time on gathers", false};
       layout.sweeps = facts.knows_block() && layout.by_rows && is_better_swept(*structure, *shapes);
       if (add_interior_body(kernel, *shapes)) shapes.emplace(find_shapes());
@@ -100,7 +104,9 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
     if (is_kernel) std::tie(vector_kernel, local_bytes) = std::pair(&vector, bytes);
   }
   kernel.eraseFromParent();
-  return finish_block(*vector_kernel, local_bytes, facts, layout);
+  Plan plan = finish_block(*vector_kernel, local_bytes, facts, layout);
+  plan.waits = waits;
+  return plan;
 }
 
 Plan build_thread_loop(llvm::Module& module, const kernel::Facts& facts) {
@@ -117,7 +123,7 @@ bool add_yields(llvm::Function& function) {
   const llvm::LoopInfo loops{llvm::DominatorTree(function)};
   bool waits = false;
   for (const llvm::Loop* loop : loops.getLoopsInPreorder()) {
-    if (!polls_memory(*loop)) continue;
+    if (!polls_memory(*loop, true)) continue;
     waits = true;
     builder.SetInsertPoint(
         llvm::SplitEdge(loop->getLoopLatch(), loop->getHeader())->getTerminator());
@@ -189,6 +195,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
   const std::string name = kernel::kernel_of(module).getName().str();
   const Trace trace("compile for the CPU", name);
   lower_operations(module);
+  mark_waits_for_blocks(module);
   llvm::StripDebugInfo(module);
   const std::optional<check::Description> checks = check::description_of(module);
 

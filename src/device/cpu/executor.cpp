@@ -29,6 +29,7 @@ constexpr size_t least_fiber_stack = size_t{128} << 10;
 /// For the inactive lanes of a vector that is stored near the start of shared memory.
 constexpr size_t shared_margin = 4096;
 constexpr size_t most_extra_threads = 1024;
+constexpr auto spinning = std::chrono::microseconds(50);
 constexpr auto patience = std::chrono::milliseconds(2);
 
 tbb::task_arena& arena() {
@@ -44,6 +45,8 @@ tbb::task_arena& arena() {
   return instance;
 }
 
+class Grid;
+
 struct Workspace {
   Mapping shared{
       shared_margin + shared_window_bytes + most_threads_per_block / warp_size * warp_scratch_bytes,
@@ -52,6 +55,8 @@ struct Workspace {
   Mapping arguments;  // A copy that is aligned for any parameter.
   BlockState state{};
   std::unique_ptr<check::Checker> checker;
+  Grid* grid = nullptr;
+  std::optional<Clock::time_point> first_stall;  // Of the present block.
 };
 
 void reserve(Mapping& mapping, size_t size) {
@@ -94,6 +99,15 @@ class Grid {
     return fault_;
   }
 
+  void stall(Workspace& space) {
+    if (failed_) abandon({});
+    if (interruption_count() != interruptions_at_start_) abandon({cudaErrorLaunchFailure});
+    if (!space.first_stall) space.first_stall = Clock::now();
+    if (Clock::now() < *space.first_stall + spinning) return;
+    start_another_block();
+    std::this_thread::yield();
+  }
+
  private:
   struct alignas(64) Share {
     std::atomic<uint64_t> next;
@@ -106,6 +120,7 @@ class Grid {
       reserve(space.frames, kernel_.plan.lanes > 0 ? kernel_.plan.frame_bytes : 0);
       reserve(space.arguments, launch_.arguments.size());
       std::ranges::copy(launch_.arguments, space.arguments.data());
+      space.grid = this;
       space.state = launch_.state;
       space.state.multiprocessor = worker % worker_count();
       if (launch_.check) start_checking(space);
@@ -136,6 +151,7 @@ class Grid {
     for (uint64_t block = first, count = 1; block < end; block += count) {
       if (kernel_.plan.sweeps && !launch_.check)
         count = std::min<uint64_t>(end - block, size[0] - index[0]);
+      space.first_stall.reset();
       if (launch_.check) space.checker->begin_block(block);
       if (kernel_.plan.lanes > 0) {
         enter(space, count);
@@ -156,16 +172,9 @@ class Grid {
     const auto& size = space.state.block_size;
     // x86 frames are larger than a GPU's.
     const size_t stack = least_fiber_stack + kernel_.plan.frame_bytes + 8 * launch_.stack_limit;
-    Clock::time_point deadline = Clock::now() + patience;
     run_on_fibers(
         size[0] * size[1] * size[2], stack, [&](uint32_t thread) { enter(space, thread); },
-        [&] {
-          if (failed_) abandon({});
-          if (interruption_count() != interruptions_at_start_) abandon({cudaErrorLaunchFailure});
-          if (Clock::now() < deadline) return;
-          start_another_block();
-          std::this_thread::yield();
-        });
+        [&] { stall(space); });
   }
 
   /// A block that waits long may be waiting for one that has not begun, as at a grid's barrier.
@@ -230,6 +239,11 @@ void for_byte_ranges(size_t size, const std::function<void(size_t, size_t)>& wor
         size_t{0}, size, each, [&](size_t offset) { work(offset, std::min(each, size - offset)); },
         tbb::static_partitioner());
   });
+}
+
+void note_stall() {
+  auto& space = per_thread<Workspace>();
+  space.grid->stall(space);
 }
 
 const BlockState& current_block() { return per_thread<Workspace>().state; }

@@ -44,6 +44,9 @@ Fault run_grid(const Launch& launch);
 /// Calls `work` for pieces of a range of bytes, in parallel if it is large.
 void for_byte_ranges(size_t size, const std::function<void(size_t offset, size_t size)>& work);
 
+/// For a block that has polled memory in vain. It may abandon the kernel.
+void note_stall();
+
 /// The block that this thread is running.
 const BlockState& current_block();
 

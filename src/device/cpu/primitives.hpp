@@ -68,6 +68,8 @@ inline constexpr llvm::StringLiteral all_lanes = "cuvee_all_lanes";
 /// Under fibers: let the other threads run, and the same while polling in vain.
 inline constexpr llvm::StringLiteral yield = "cuvee_yield";
 inline constexpr llvm::StringLiteral wait = "cuvee_wait";
+/// In lockstep: the block has polled for another one.
+inline constexpr llvm::StringLiteral stall = "cuvee_stall";
 
 inline bool is_barrier(llvm::StringRef name) { return name == barrier || name == counted_barrier; }
 

@@ -101,6 +101,7 @@ void* find_service(llvm::StringRef name) {
       {"cudaGraphSetConditional",
        address_of([](Condition* condition, unsigned value) { condition->value = value; })},
       {primitive::multiply_tiles, address_of(multiply_tiles)},
+      {primitive::stall, address_of(note_stall)},
       {primitive::nanoseconds, address_of(nanoseconds)},
       {primitive::trap, address_of([](cudaError_t status) { abandon({status}); })},
   };

@@ -7,6 +7,7 @@
 #include <format>
 
 #include "device/gpu/assembler_faults.hpp"
+#include "device/gpu/atomics.hpp"
 #include "device/gpu/early_loads.hpp"
 #include "device/gpu/textures.hpp"
 #include "device/gpu/wide_atomics.hpp"
@@ -77,15 +78,18 @@ void widen_copies(llvm::Module& module) {
   constexpr llvm::Align widest = llvm::Align::Constant<16>();
   for (llvm::MemCpyInst* copy : collect<llvm::MemCpyInst>(module)) {
     const auto* length = llvm::dyn_cast<llvm::ConstantInt>(copy->getLength());
-    if (!length || length->getZExtValue() > 64 || !llvm::isAligned(widest, length->getZExtValue()) || copy->isVolatile() ||
-        copy->getSourceAlign().valueOrOne() < widest || copy->getDestAlign().valueOrOne() < widest) {
+    if (!length || length->getZExtValue() > 64 ||
+        !llvm::isAligned(widest, length->getZExtValue()) || copy->isVolatile() ||
+        copy->getSourceAlign().valueOrOne() < widest ||
+        copy->getDestAlign().valueOrOne() < widest) {
       continue;
     }
     llvm::IRBuilder<> builder(copy);
     llvm::Type* piece = llvm::FixedVectorType::get(builder.getInt32Ty(), 4);
     for (uint64_t index = 0; index < length->getZExtValue() / widest.value(); ++index) {
       builder.CreateAlignedStore(
-          builder.CreateAlignedLoad(piece, builder.CreateConstGEP1_64(piece, copy->getRawSource(), index), widest),
+          builder.CreateAlignedLoad(
+              piece, builder.CreateConstGEP1_64(piece, copy->getRawSource(), index), widest),
           builder.CreateConstGEP1_64(piece, copy->getRawDest(), index), widest);
     }
     copy->eraseFromParent();
@@ -131,6 +135,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, int archit
   if (architecture >= first_architecture_with_wide_atomics) widen_atomics(module);
   use_native_conversions(module);
   widen_copies(module);
+  spell_out_atomics(module);
   bind_variables(module, variables);
   if (stage == Stage::ir) return to_text(module);
   return avoid_assembler_faults(emit_code(module, *machine, llvm::CodeGenFileType::AssemblyFile));

@@ -6,6 +6,7 @@
 #include "device/gpu/compiler.hpp"
 #include "kernel/library.hpp"
 #include "support/error.hpp"
+#include "support/loader.hpp"
 #include "support/trace.hpp"
 
 #define CUVEE_DRIVER_FUNCTION(name) reinterpret_cast<decltype(&::name)>(dlsym(driver, #name))
@@ -14,6 +15,21 @@ namespace cuvee::gpu {
 namespace {
 
 constexpr int oldest_architecture = 75;
+
+/// NVIDIA's runtime describes only the nodes of kernels that nvcc registered with it.
+cudaError_t get_kernel_node(cudaGraphNode_t node, cudaKernelNodeParams* result) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  CUDA_KERNEL_NODE_PARAMS found{};
+  if (!result || CUVEE_DRIVER_FUNCTION(cuGraphKernelNodeGetParams_v2)(node, &found) != CUDA_SUCCESS)
+    return cudaErrorInvalidValue;
+  *result = {found.kern ? static_cast<void*>(found.kern) : found.func,
+             {found.gridDimX, found.gridDimY, found.gridDimZ},
+             {found.blockDimX, found.blockDimY, found.blockDimZ},
+             found.sharedMemBytes,
+             found.kernelParams,
+             found.extra};
+  return cudaSuccess;
+}
 
 class GpuDevice final : public Device {
  public:
@@ -63,7 +79,10 @@ class GpuDevice final : public Device {
     return loaded;
   }
 
-  void* runtime_function(const std::string& name) override { return nvidia_runtime_function(name); }
+  void* runtime_function(const std::string& name) override {
+    return name == "cudaGraphKernelNodeGetParams" ? address_of(get_kernel_node)
+                                                  : nvidia_runtime_function(name);
+  }
 
  private:
   cudaLibrary_t load_library(std::string_view code, const std::string& symbol,

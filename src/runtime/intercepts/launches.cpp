@@ -142,6 +142,12 @@ void add_launches(Functions& functions, Device& device) {
   CUVEE_TRANSLATE(cudaOccupancyMaxActiveClusters);
   CUVEE_TRANSLATE(cudaGetFuncBySymbol);
   CUVEE_TRANSLATE(cudaGraphAddKernelNode);
+  CUVEE_DEFINE(cudaGraphKernelNodeGetParams, [](auto node, cudaKernelNodeParams* parameters) {
+    check(CUVEE_DEVICES(cudaGraphKernelNodeGetParams)(node, parameters),
+          "cudaGraphKernelNodeGetParams");
+    parameters->func = const_cast<void*>(Runtime::current().hosts_address_of(parameters->func));
+    return cudaSuccess;
+  });
   CUVEE_TRANSLATE(cudaGraphKernelNodeSetParams);
   CUVEE_TRANSLATE(cudaGraphExecKernelNodeSetParams);
   CUVEE_TRANSLATE(cudaGraphAddNode);

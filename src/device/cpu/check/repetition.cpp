@@ -1,5 +1,6 @@
-// Most kernels use shared memory in the same way in every block, since neither its addresses nor the
-// branches around them depend on the block or on data. Then one block that passes vouches for all.
+// Most kernels use shared memory in the same way in every block, since neither its addresses nor
+// the branches around them depend on the block or on data. Then one block that passes vouches for
+// all.
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/PostDominators.h>
 #include <llvm/Analysis/ValueTracking.h>
@@ -12,7 +13,8 @@ namespace {
 
 bool differs_by_itself(const llvm::Instruction& instruction) {
   if (const auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction)) {
-    const auto* source = llvm::dyn_cast<llvm::Argument>(llvm::getUnderlyingObject(load->getPointerOperand()));
+    const auto* source =
+        llvm::dyn_cast<llvm::Argument>(llvm::getUnderlyingObject(load->getPointerOperand()));
     return !source || !source->hasByValAttr() || !is_only_read(*source);
   }
   llvm::StringRef name = callee_name(instruction);

@@ -7,6 +7,7 @@
 
 #include <set>
 
+#include "device/cpu/block_waits.hpp"
 #include "device/cpu/primitives.hpp"
 #include "kernel/operations.hpp"
 #include "support/ir.hpp"
@@ -132,7 +133,7 @@ bool arms_must_meet(const Structure& structure, const Node& branch) {
 
 }  // namespace
 
-bool polls_memory(const llvm::Loop& loop) {
+bool polls_memory(const llvm::Loop& loop, bool counting_waits_for_blocks) {
   if (has_barrier(loop.getBlocks())) return false;
   llvm::SmallVector<const llvm::Value*> conditions;
   for (const llvm::BasicBlock* block : loop.blocks()) {
@@ -144,7 +145,8 @@ bool polls_memory(const llvm::Loop& loop) {
       conditions.push_back(block->getTerminator());
   }
   return llvm::any_of(slice_of(conditions, loop), [&](const llvm::Instruction* instruction) {
-    return is_poll(*instruction, loop);
+    return is_poll(*instruction, loop) &&
+           (counting_waits_for_blocks || !waits_for_blocks(*instruction));
   });
 }
 
@@ -174,7 +176,8 @@ const char* obstacle_to_lockstep(llvm::Module& module, const llvm::Function& ker
 
 const char* obstacle_to_lockstep(const Structure& structure) {
   for (const Node& node : structure.nodes()) {
-    if (node.loop && polls_memory(*node.loop)) return "it waits in a loop for another thread";
+    if (node.loop && polls_memory(*node.loop, false))
+      return "it waits in a loop for another thread";
     if (node.diverges && arms_must_meet(structure, node))
       return "the arms of a branch wait for each other";
   }

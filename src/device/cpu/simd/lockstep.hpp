@@ -12,7 +12,7 @@ using kernel::Node;
 using kernel::Structure;
 
 /// Whether a loop may go round until another thread changes memory.
-bool polls_memory(const llvm::Loop& loop);
+bool polls_memory(const llvm::Loop& loop, bool counting_waits_for_blocks);
 
 /// Whether the kernel can tell which threads share its warp.
 bool depends_on_warps(llvm::Module& module);

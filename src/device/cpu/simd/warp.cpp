@@ -44,6 +44,8 @@ bool widen_primitive(Lanes& lanes, llvm::CallInst& call) {
     lanes.set_base(&call, lanes.bits_of(lanes.mask));
   } else if (name == primitive::shuffle) {
     widen_shuffle(lanes, call);
+  } else if (name == primitive::stall) {
+    lanes.builder.Insert(call.clone());
   } else if (name == primitive::multiply) {
     llvm::SmallVector<Value*> arguments;
     for (Value* argument : llvm::drop_begin(call.args()))
