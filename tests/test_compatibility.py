@@ -88,6 +88,16 @@ def test_stub_libraries_are_passed_over(cuvee):
     assert "cannot find the library" in cuvee.error("run", "-L./stubs", "-lanswer", name)
 
 
+def test_a_child_may_be_in_another_file(on_device):
+    child = on_device.write("child.cu", '__global__ void child(int n) { printf("%d", n); }')
+    source = """
+        __global__ void child(int n);
+        __global__ void parent() { child<<<1, 2>>>(7); }
+        int main() { parent<<<1, 1>>>(); }
+    """
+    assert on_device.run(source, child) == "77"
+
+
 def test_what_cuda_13_dropped(on_device):
     source = """
         int main() {

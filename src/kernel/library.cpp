@@ -226,8 +226,9 @@ void Library::import(const Unit& unit, llvm::Module& module) const {
     if (function.isDeclaration()) continue;
     const llvm::Function* wanted = module.getFunction(function.getName());
     function.setComdat(nullptr);
-    // Other kernels are only named, to be launched. The first function is the one being linked.
-    if (is_kernel(function) && !(wanted && wanted->isDeclaration() && wanted == &*module.begin())) {
+    // Other kernels are only named, to be launched. The module has the name of its own.
+    if (is_kernel(function) &&
+        !(wanted && wanted->isDeclaration() && function.getName() == module.getName())) {
       function.deleteBody();
       continue;
     }
@@ -297,10 +298,17 @@ OwnedModule Library::link(const std::string& kernel) {
   const Trace trace("link", kernel);
   const std::scoped_lock lock(mutex_);
   OwnedModule result{make_context(), nullptr};
-  result.module = std::make_unique<llvm::Module>("kernel", *result.context);
+  result.module = std::make_unique<llvm::Module>(kernel, *result.context);
   result->getOrInsertFunction(kernel, llvm::Type::getVoidTy(*result.context));
+  // Only its definition says that a function is a kernel.
+  const auto is_child = [&](const llvm::Function& function) {
+    const Unit* owner = function.getName() == kernel ? nullptr : owners_.lookup(function.getName());
+    const llvm::Function* definition =
+        owner ? owner->index->getFunction(function.getName()) : nullptr;
+    return definition && is_kernel(*definition);
+  };
   const auto can_import = [&](const llvm::Function& function) {
-    return function.isDeclaration() && !is_kernel(function) && owners_.contains(function.getName());
+    return function.isDeclaration() && owners_.contains(function.getName()) && !is_child(function);
   };
   for (;;) {
     declare_call_targets(*result);
@@ -311,8 +319,7 @@ OwnedModule Library::link(const std::string& kernel) {
   declare_variables(*result);
   number_function_pointers(*result);
   for (llvm::Function& other : llvm::make_early_inc_range(*result)) {
-    if (is_kernel(other) && other.isDeclaration() && owners_.contains(other.getName()))
-      other.eraseFromParent();
+    if (is_child(other)) other.eraseFromParent();
   }
 
   for (llvm::GlobalValue& value : result->global_values()) {

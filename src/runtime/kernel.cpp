@@ -113,7 +113,7 @@ Kernel::Variant& Kernel::find_or_load(const kernel::Facts& facts, OnGpu& gpu) {
   if (known != gpu.variants.end()) return *known;
   Device& device = context_.device;
   const Digest key = cache_key("variant", bitcode.view(), facts, device.target());
-  const Bytes code =
+  const Bytes code = facts.never_runs ? Bytes() :
       context_.cache.load_or_build(key, [&] { return compile(facts, Stage::loadable); });
 
   const OutsideCapture outside(device);
@@ -197,10 +197,14 @@ const void* Kernel::general() {
   return variant.handle;
 }
 
+const void* Kernel::for_query() {
+  return context_.device.is_gpu() ? general() : for_facts({.never_runs = 1}, nullptr);
+}
+
 void Kernel::set_attribute(cudaFuncAttribute attribute, int value) {
   const std::scoped_lock lock(mutex_);
   OnGpu& gpu = gpus_[context_.device.current()];
-  if (gpu.variants.empty()) general();  // The device judges the value.
+  if (gpu.variants.empty()) for_query();  // The device judges the value.
   for (const Variant& variant : gpu.variants) {
     CUVEE_CALL(context_.device, cudaFuncSetAttribute, variant.handle, attribute, value);
   }

@@ -50,6 +50,8 @@ class Kernel {
   /// The device's handle for code that assumes nothing.
   const void* general();
 
+  /// A handle that is good for asking about the kernel, which the CPU device need not compile for.
+  const void* for_query();
   /// Applies to all variants, also later ones.
   void set_attribute(cudaFuncAttribute attribute, int value);
   /// Whether it can launch other kernels.

@@ -82,6 +82,11 @@ class CpuDevice final : public Device {
 
   LoadedKernel load(std::string_view code, const kernel::Signature& signature,
                     const std::vector<void*>& variables) override {
+    const int dynamic_shared = int(device_properties().sharedMemPerBlock - signature.static_shared_bytes);
+    std::unique_lock lock(mutex_);
+    Kernel& kernel = kernels_.emplace_back(nullptr, Plan(), signature, std::max(dynamic_shared, 0));
+    lock.unlock();
+    if (code.empty()) return {.handle = &kernel};  // It is only to be asked about.
     const Trace trace("load", signature.symbol);
     Loader loader([&](llvm::StringRef name) {
       if (name.consume_front(variable_prefix)) {
@@ -93,13 +98,9 @@ class CpuDevice final : public Device {
       return service ? service : dlsym(RTLD_DEFAULT, name.str().c_str());
     });
     RecordReader reader(code);
-    const auto plan = reader.value<Plan>();
+    kernel.plan = reader.value<Plan>();
     loader.add_object(signature.symbol, reader.text());
-    const auto entry = reinterpret_cast<Entry>(loader.find(entry_name));
-    const int dynamic_shared =
-        int(device_properties().sharedMemPerBlock - signature.static_shared_bytes);
-    const std::scoped_lock lock(mutex_);
-    Kernel& kernel = kernels_.emplace_back(entry, plan, signature, std::max(dynamic_shared, 0));
+    kernel.entry = reinterpret_cast<Entry>(loader.find(entry_name));
     if (const std::string_view checks = reader.text(); !checks.empty())
       kernel.checks.emplace(checks);
     return {.handle = &kernel};

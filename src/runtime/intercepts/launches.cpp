@@ -12,6 +12,8 @@ namespace {
 #define CUVEE_TRANSLATE(name) \
   CUVEE_INTERCEPT(name,       \
                   [](auto... arguments) { return CUVEE_DEVICES(name)(translate(arguments)...); })
+/// The same for a call that only asks about the kernel.
+#define CUVEE_QUERY(name) CUVEE_INTERCEPT(name, [](auto... arguments) { return CUVEE_DEVICES(name)(for_query(arguments)...); })
 
 Kernel& kernel_at(const void* function) {
   Kernel* kernel = Runtime::current().find_kernel(function);
@@ -32,6 +34,13 @@ Other translate(Other argument) {
 
 const void* translate(const void* function) {
   return is_foreign(function) ? function : kernel_at(function).general();
+}
+
+template <class Other>
+Other for_query(Other argument) { return argument; }
+
+const void* for_query(const void* function) {
+  return is_foreign(function) ? function : kernel_at(function).for_query();
 }
 
 void* for_graph(const void* function) {
@@ -131,15 +140,15 @@ void add_launches(Functions& functions, Device& device) {
     kernel_at(function).set_attribute(attribute, value);
     return cudaSuccess;
   });
-  CUVEE_TRANSLATE(cudaFuncGetAttributes);
-  CUVEE_TRANSLATE(cudaFuncSetCacheConfig);
-  CUVEE_TRANSLATE(cudaFuncGetName);
-  CUVEE_TRANSLATE(cudaFuncGetParamInfo);
-  CUVEE_TRANSLATE(cudaOccupancyMaxActiveBlocksPerMultiprocessor);
-  CUVEE_TRANSLATE(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags);
-  CUVEE_TRANSLATE(cudaOccupancyAvailableDynamicSMemPerBlock);
-  CUVEE_TRANSLATE(cudaOccupancyMaxPotentialClusterSize);
-  CUVEE_TRANSLATE(cudaOccupancyMaxActiveClusters);
+  CUVEE_QUERY(cudaFuncGetAttributes);
+  CUVEE_QUERY(cudaFuncSetCacheConfig);
+  CUVEE_QUERY(cudaFuncGetName);
+  CUVEE_QUERY(cudaFuncGetParamInfo);
+  CUVEE_QUERY(cudaOccupancyMaxActiveBlocksPerMultiprocessor);
+  CUVEE_QUERY(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags);
+  CUVEE_QUERY(cudaOccupancyAvailableDynamicSMemPerBlock);
+  CUVEE_QUERY(cudaOccupancyMaxPotentialClusterSize);
+  CUVEE_QUERY(cudaOccupancyMaxActiveClusters);
   CUVEE_TRANSLATE(cudaGetFuncBySymbol);
   CUVEE_TRANSLATE(cudaGraphAddKernelNode);
   CUVEE_DEFINE(cudaGraphKernelNodeGetParams, [](auto node, cudaKernelNodeParams* parameters) {
