@@ -105,6 +105,19 @@ FAULTS = {
         "uninitialised shared memory",
         "block (1, 0, 0)",
     ),
+    "uninitialised_tail_of_sum": (
+        """__shared__ int sums[64];
+        if (tid < 50) sums[tid] = 1;
+        for (int distance = 32; distance > 0; distance /= 2) {
+          __syncthreads();
+          if (tid < distance) sums[tid] += sums[tid + distance]; //!
+        }
+        if (tid == 0) *data = sums[0];""",
+        "<<<1, 64>>>",
+        "uninitialised shared memory",
+        "thread (18, 0, 0)",
+    ),
+    "one_chosen_thread": ("if (tid == 21) data[256] = 1; //!", "<<<1, 64>>>", "thread (21, 0, 0)"),
     "uninitialised_local": (
         "int sum;\nfor (int i = 0; i < 4; ++i) sum += data[i]; //!\n*fresh = sum;",
         "<<<1, 1>>>",

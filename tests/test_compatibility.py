@@ -160,7 +160,7 @@ def test_halo_exchange(on_device, root):
             plate[1:-1, :-2] + plate[1:-1, 2:] + plate[:-2, 1:-1] + plate[2:, 1:-1]
         ) / 4
     # Ranks talk through shared memory alone.
-    launcher = "mpirun -n 4 --oversubscribe --allow-run-as-root --mca pml ob1 --mca btl self,sm"
+    launcher = "mpirun -n 4 --oversubscribe --allow-run-as-root --mca pml ob1 --mca btl self,vader"
     result = subprocess.run(
         [*launcher.split(), "cuvee", "run", root / "examples/halo_exchange.cu", "-lmpi"],
         env={**on_device.environment, "CUVEE_TRACE": "1"},

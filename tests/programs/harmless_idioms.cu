@@ -142,3 +142,23 @@ TEST(part_of_a_warp_synchronises) {
   rotate_in_tiles<<<1, 64>>>(values);
   CHECK_EACH(values, i / 8 % 2 == 1 ? 0 : i ^ 1);
 }
+
+__global__ void scan_three_of_32(int* totals) {
+  __shared__ int sums[32];
+  if (threadIdx.x < 3) sums[threadIdx.x] = 5;
+  __syncthreads();
+  int sum = sums[threadIdx.x];
+  for (unsigned distance = 1; distance < 32; distance *= 2) {
+    const int earlier = __shfl_up_sync(~0U, sum, distance);
+    if (threadIdx.x >= distance) sum += earlier;
+  }
+  sums[threadIdx.x] = sum;
+  __syncthreads();
+  if (threadIdx.x < 3) totals[threadIdx.x] = sums[2 - threadIdx.x];
+}
+
+TEST(a_scan_runs_over_an_unused_tail) {
+  Buffer<int> totals(3);
+  scan_three_of_32<<<1, 32>>>(totals);
+  CHECK_EACH(totals, 15 - 5 * i);
+}

@@ -86,7 +86,7 @@ void find_accesses(llvm::Instruction& instruction, std::vector<Access>& accesses
          builder.CreateZExt(size, builder.getInt64Ty()),
          object_of(address),
          {.size = known ? uint32_t(known->getZExtValue()) : 0,
-          .alignment = uint16_t(std::min(alignment.valueOrOne().value(), widest_access)),
+          .alignment = uint8_t(std::min(alignment.valueOrOne().value(), widest_access)),
           .action = action}});
   };
   if (auto* fill = llvm::dyn_cast<llvm::MemIntrinsic>(&instruction)) {
@@ -150,6 +150,36 @@ bool is_guess(const Access& read, llvm::ArrayRef<const Access*> atomics) {
                       (atomic->object == read.object && (swaps || !is_shared(read.object)));
     return same && llvm::isPotentiallyReachable(read.instruction, atomic->instruction);
   });
+}
+
+/// A scan in place often runs over a tail that nothing wrote and nothing will use. So the fault is
+/// passed on to the elements that it writes, and reported only if one of those is used.
+void find_updates_in_place(std::vector<Access>& accesses) {
+  llvm::DenseMap<const Value*, Access*> stores;
+  for (Access& access : accesses) {
+    if (llvm::isa<llvm::StoreInst>(access.instruction)) stores[access.instruction] = &access;
+  }
+  for (Access& read : accesses) {
+    if (read.site.origin != Origin::shared || !llvm::isa<llvm::LoadInst>(read.instruction))
+      continue;
+    llvm::SetVector<const Value*> uses(llvm::from_range, read.instruction->users());
+    std::vector<Access*> writes;
+    bool stays = true;
+    for (size_t index = 0; stays && index < uses.size(); ++index) {
+      if (Access* write = stores.lookup(uses[index])) {
+        stays = write->object == read.object;
+        writes.push_back(write);
+        continue;
+      }
+      stays = llvm::isa<llvm::BinaryOperator, llvm::CastInst, llvm::PHINode, llvm::SelectInst,
+                        llvm::ExtractValueInst>(uses[index]) ||
+              callee_name(*uses[index]).starts_with("llvm.nvvm.shfl");
+      uses.insert_range(uses[index]->users());
+    }
+    if (!stays) continue;
+    read.site.is_in_place = true;
+    for (Access* write : writes) write->site.is_in_place = true;
+  }
 }
 
 /// Between two barriers, a shared variable is mostly only read, or only updated atomically.
@@ -324,6 +354,7 @@ void mark_accesses(llvm::Module& module, Marks& marks) {
                            (!instruction.isVolatile() && !instruction.isAtomic() &&
                             (access.site.action == Action::write || !is_guess(access, atomics)));
   }
+  find_updates_in_place(accesses);
   const auto has_body = [](const llvm::Function& function) { return !function.isDeclaration(); };
   if (llvm::count_if(module, has_body) == 1) {
     clear_uncontested(kernel::kernel_of(module), accesses);

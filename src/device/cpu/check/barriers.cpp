@@ -46,6 +46,7 @@ void Checker::depart(Threads threads) {
   }
   filling_ = {};
   order_.pass_barrier();
+  holds_garbage_.reset();
   for (Area& area : shared_areas_) {
     area.find_initialised_prefix();
     // Other blocks may read what this one did not.

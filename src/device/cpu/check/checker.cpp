@@ -110,8 +110,9 @@ void Checker::end_launch() {
 
 void Checker::begin_block(uint64_t block) {
   order_.begin(launch_->serials, block, threads_);
-  for (const uint32_t site : shared_windows_) operands_.windows[site] = {};
-  shared_windows_.clear();
+  close_shared_windows();
+  holds_garbage_.reset();
+  garbage_source_.clear();
   filling_ = missed_ = {};
   waiting_ = returned_ = absent_ = {};
   for (Area& area : shared_areas_) {
@@ -243,10 +244,17 @@ void Checker::access(uint32_t number, uint32_t thread, char* address, size_t siz
     report_misaligned(site, thread, area, address, size);
   if (site.may_race && area.accesses) find_races(site, area, thread, address, size, value);
   const size_t offset = address - area.start;
+  if (site.is_in_place && site.action == Action::write && holds_garbage_[thread]) {
+    if (!area.accesses) return;
+    std::memset(area.initialised + offset, 0, size);
+    area.initialised_prefix = std::min(area.initialised_prefix, offset);
+    return close_shared_windows();
+  }
   if (offset + size <= area.initialised_prefix) return;
   uint8_t* written = area.initialised + offset;
   if (site.needs_initialised && offset >= area.initialised_prefix &&
       std::none_of(written, written + size, std::identity())) {
+    area.may_be_vouched_for = false;
     note_uninitialised(site, thread, area, address, size);
   }
   if (site.action != Action::read) std::memset(written, 1, size);
@@ -258,6 +266,7 @@ bool Checker::sweep(const Site& site, Area& area, uint32_t thread, char* address
   const size_t offset = address - area.start;
   const size_t bytes = size_t{count} * site.size;
   const bool is_known = offset + bytes <= area.initialised_prefix;
+  if (site.is_in_place && !garbage_source_.empty()) return false;
   if (site.needs_initialised && !is_known && std::memchr(area.initialised + offset, 0, bytes))
     return false;
   if (site.may_race && area.accesses) {
@@ -275,6 +284,11 @@ bool Checker::sweep(const Site& site, Area& area, uint32_t thread, char* address
   }
   if (site.action != Action::read && !is_known) std::memset(area.initialised + offset, 1, bytes);
   return true;
+}
+
+void Checker::close_shared_windows() {
+  for (const uint32_t site : shared_windows_) operands_.windows[site] = {};
+  shared_windows_.clear();
 }
 
 void Checker::open_window(uint32_t number) {

@@ -1,6 +1,7 @@
 // The run-time half of the checker: what the hooks do.
 #pragma once
 
+#include <bitset>
 #include <map>
 
 #include "device/cpu/check/description.hpp"
@@ -80,6 +81,7 @@ class Checker {
   void strided(uint32_t site, Threads threads, char* base, int64_t stride);
   void scattered(uint32_t site, Threads threads);
   void open_window(uint32_t site);
+  void close_shared_windows();
   void access(uint32_t site, uint32_t thread, char* address, size_t size, const char* value);
   bool sweep(const Site& site, Area& area, uint32_t thread, char* address, uint32_t count,
              const char* values);
@@ -131,6 +133,9 @@ class Checker {
   Shadow<uint8_t> shared_initialised_ = make_shadow<uint8_t>(shared_window_bytes);
   std::shared_ptr<Accesses> shared_accesses_;
   std::string uninitialised_;
+  /// The threads that have read uninitialised memory in place since the last barrier.
+  std::bitset<most_threads_per_block> holds_garbage_;
+  std::string garbage_source_;  // The report of the block's first such read.
 
   /// A thread at the barrier that is filling, and one at a barrier that some others missed.
   struct Arrival {

@@ -22,11 +22,13 @@ struct Site {
   /// and for a local its size.
   uint32_t object = 0;
   uint32_t line = 0;  ///< Among the description's lines.
-  uint16_t alignment = 1;
   uint16_t name = 0;  ///< Among the description's names.
+  uint8_t alignment = 1;
   Action action = Action::read;
   Origin origin = Origin::unknown;
   bool needs_initialised = false;
+  /// A read whose value only goes back into its shared variable, or one of those writes.
+  bool is_in_place = false;
   /// For a barrier, whether all threads must be at this very one.
   bool may_race = true;
 };

@@ -70,7 +70,9 @@ void call_for_vector(Lanes& lanes, llvm::CallInst& call) {
   Value* mask = builder.CreateZExt(lanes.bits_of(lanes.mask), builder.getInt32Ty());
   Value* rank = call.getArgOperand(thread);
   Value* first = nullptr;
-  if (lanes.shapes.of(rank).certainty == Shape::exact) {
+  // Under `threadIdx.x == 5` the rank is a constant, which is not that of lane 0.
+  if (const Shape shape = lanes.shapes.of(rank);
+      shape.certainty == Shape::exact && shape.stride == 1) {
     first = lanes.base(rank);
   } else {
     Value* lane = builder.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, mask, builder.getTrue());

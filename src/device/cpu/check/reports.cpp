@@ -91,11 +91,13 @@ void Checker::report_misaligned(const Site& site, uint32_t thread, const Area& a
 
 void Checker::note_uninitialised(const Site& site, uint32_t thread, const Area& area, char* address,
                                  size_t size) {
-  if (!uninitialised_.empty()) return;
-  uninitialised_ =
-      compose(site, thread,
-              std::format("{} of uninitialised {} memory", describe(site, size), space_of(area)),
-              locate(site, area, address));
+  if (site.is_in_place) holds_garbage_[thread] = true;
+  std::string& text = site.is_in_place ? garbage_source_ : uninitialised_;
+  if (text.empty() && area.variable) text = garbage_source_;
+  if (!text.empty()) return;
+  text = compose(site, thread,
+                 std::format("{} of uninitialised {} memory", describe(site, size), space_of(area)),
+                 locate(site, area, address));
 }
 
 void Checker::report_any_uninitialised() {
