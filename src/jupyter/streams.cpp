@@ -51,7 +51,7 @@ void CapturedOutput::start(Sink sink) {
 
 void CapturedOutput::drain() {
   static std::string chunk(pipe_bytes, '\0');
-  draining_ = true;
+  draining = true;
   for (Stream& stream : streams_) {
     const ssize_t count = read(stream.pipe, chunk.data(), chunk.size());
     if (count <= 0) continue;
@@ -60,14 +60,14 @@ void CapturedOutput::drain() {
     if (length > 0) sink_(stream.name, stream.unsent.substr(0, length));
     stream.unsent.erase(0, length);
   }
-  draining_ = false;
+  draining = false;
 }
 
 std::unique_lock<std::recursive_mutex> CapturedOutput::flush() {
   // This comes before the lock, since a full pipe needs the other thread to empty it.
-  if (!draining_) std::fflush(stdout);
+  if (!draining) std::fflush(stdout);
   std::unique_lock lock(mutex_);
-  if (!draining_ && sink_) drain();
+  if (!draining && sink_) drain();
   return lock;
 }
 

@@ -33,7 +33,7 @@ class CapturedOutput {
   std::array<Stream, 2> streams_ = {{{"stdout", 1}, {"stderr", 2}}};
   Sink sink_;
   std::recursive_mutex mutex_;
-  static inline thread_local bool draining_ = false;
+  static inline thread_local bool draining = false;
 };
 
 /// Makes `stdin` and `std::cin` read lines from `ask`, which gives an empty string at the end.

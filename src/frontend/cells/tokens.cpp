@@ -251,9 +251,9 @@ bool starts_only_declarations(Tokens tokens) {
 bool is_lone_call(Tokens statement) {
   size_t index = 0;
   while (kind_at(statement, index) == identifier || kind_at(statement, index) == coloncolon) {
-    if (++index > 1 && statement[index - 1].is(identifier) &&
-        statement[index - 2].isNot(coloncolon))
+    if (index > 0 && statement[index].is(identifier) && statement[index - 1].isNot(coloncolon))
       return false;
+    ++index;
     if (kind_at(statement, index) == less) index = skip_angles(statement, index);
   }
   return index > 0 && kind_at(statement, index) == l_paren &&
