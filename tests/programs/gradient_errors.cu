@@ -124,9 +124,8 @@ static void check_tape_refused(Step middle, const std::vector<std::string>& phra
 }
 
 TEST(an_opaque_call_under_a_tape) {
-  check_tape_refused(
-      [](float* to, float* from) { cudaMemcpy2D(to, 32, from, 32, 16, 4, cudaMemcpyDefault); },
-      {"gradient_errors.cu:", "cudaMemcpy2D"});
+  check_tape_refused([](float* to, float* from) { cudaMemcpyPeer(to, 0, from, 0, 16); },
+                     {"gradient_errors.cu:", "cudaMemcpyPeer"});
 }
 
 TEST(a_round_trip_through_the_host_under_a_tape) {

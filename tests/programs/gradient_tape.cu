@@ -374,3 +374,26 @@ TEST(integers_that_overwrite_floating_values) {
   });
   CHECK_EACH(gradient(p.tape, p.x), i < 6 || i >= 10);
 }
+
+// The arrays are 3 slices of 4 rows of 8.
+TEST(pitched_copies_and_fills) {
+  constexpr size_t item = sizeof(double), pitch = 8 * item;
+  Problem p;
+  p.differentiate(p.work, [&] {
+    CHECK_OK(cudaMemcpy2D(p.work + 1, pitch, p.x + 2, pitch, 5 * item, 12, cudaMemcpyDefault));
+    CHECK_OK(cudaMemset2DAsync(p.work + 3, 2 * pitch, 0, item, 6));
+    cudaMemcpy3DParms copy = {.srcPos = {0, 1, 1},
+                              .srcPtr = {p.y.data(), pitch, pitch, 4},
+                              .dstPos = {6 * item, 0, 0},
+                              .dstPtr = {p.work.data(), pitch, pitch, 4},
+                              .extent = {2 * item, 3, 2},
+                              .kind = cudaMemcpyDefault};
+    CHECK_OK(cudaMemcpy3D(&copy));
+    multiply<<<1, n>>>(p.work, p.work, p.work);
+    CHECK_OK(cudaMemset3D({p.work.data(), pitch, pitch, 4}, 0, {pitch, 1, 3}));
+  });
+  const auto is_kept = [](int place) { return place / 8 % 4 != 0; };
+  CHECK_EACH(gradient(p.tape, p.x),
+             i % 8 >= 2 && i % 8 < 7 && i % 16 != 4 && is_kept(i) ? 2 * start[i] : 0);
+  CHECK_EACH(gradient(p.tape, p.y), i % 8 < 2 && i >= 32 && i / 8 % 4 >= 2 ? 2 * other[i] : 0);
+}

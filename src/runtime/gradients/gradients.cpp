@@ -16,7 +16,8 @@ bool works_unseen(llvm::StringRef name) {
   static const llvm::Regex only_prepares(
       "^(cu[a-z]+|cublasLt|cusolverDn|nccl|npp)(Create|Destroy|Plan|MakePlan|Comm|[SG]et)|_"
       "bufferSize");
-  static const llvm::Regex is_followed("^cudaMemcpy(3D|2D(To|From)Array)(Async)?(_pt..)?$");
+  static const llvm::Regex is_followed(
+      "^cudaMem(cpy|set)([23]D|2D(To|From)Array)(Async)?(_pt..)?$");
   if (is_followed.match(name)) return false;
   return works.match(name) &&
          (!only_prepares.match(name) || name.contains("Vector") || name.contains("Matrix"));

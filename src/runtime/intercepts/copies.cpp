@@ -29,15 +29,59 @@ void tell_of(const ArrayCopy& copy) {
   gradients().tell([&](Tape& tape) { tape.copied(copy); });
 }
 
+char* address_in(const cudaPitchedPtr& memory, cudaPos place) {
+  return static_cast<char*>(memory.ptr) + place.x +
+         (place.y + place.z * memory.ysize) * memory.pitch;
+}
+
+/// A tape takes pitched memory row by row, or slice by slice where rows follow one another.
+void tell_of_rows(cudaExtent extent, size_t widest_pitch, const auto& tell) {
+  gradients().tell([&](Tape& tape) {
+    const size_t rows = extent.width == widest_pitch ? extent.height : 1;
+    for (size_t z = 0; z < extent.depth; ++z) {
+      for (size_t y = 0; y < extent.height; y += rows)
+        tell(tape, cudaPos{0, y, z}, extent.width * rows);
+    }
+  });
+}
+
+void tell_of_copy(cudaPitchedPtr target, cudaPitchedPtr source, cudaExtent extent,
+                  cudaStream_t stream) {
+  if (extent.width > std::min(target.pitch, source.pitch)) return;  // The device refuses it.
+  tell_of_rows(extent, std::max(target.pitch, source.pitch),
+               [&](Tape& tape, cudaPos row, size_t size) {
+                 tape.copied(address_in(target, row), address_in(source, row), size, stream);
+               });
+}
+
+void tell_of(void* target, size_t target_pitch, const void* source, size_t source_pitch,
+             size_t width, size_t height, cudaMemcpyKind, cudaStream_t stream = nullptr) {
+  tell_of_copy({target, target_pitch}, {const_cast<void*>(source), source_pitch},
+               {width, height, 1}, stream);
+}
+
+void tell_of(cudaPitchedPtr target, int value, cudaExtent extent, cudaStream_t stream = nullptr) {
+  tell_of_rows(extent, target.pitch, [&](Tape& tape, cudaPos row, size_t size) {
+    tape.filled(address_in(target, row), value, size, stream);
+  });
+}
+
+void tell_of(void* target, size_t pitch, int value, size_t width, size_t height,
+             cudaStream_t stream = nullptr) {
+  tell_of(cudaPitchedPtr{target, pitch}, value, {width, height, 1}, stream);
+}
+
 void tell_of(const cudaMemcpy3DParms* copy, cudaStream_t stream = nullptr) {
-  if (!copy || !copy->srcArray == !copy->dstArray)
+  if (!copy || (copy->srcArray && copy->dstArray))
     return gradients().tell([](Tape& tape) { tape.called("cudaMemcpy3D"); });
+  cudaPitchedPtr source = copy->srcPtr, target = copy->dstPtr;
+  source.ptr = address_in(source, copy->srcPos);
+  target.ptr = address_in(target, copy->dstPos);
+  if (!copy->srcArray && !copy->dstArray) return tell_of_copy(target, source, copy->extent, stream);
   const bool to_array = copy->dstArray != nullptr;
-  cudaPitchedPtr memory = to_array ? copy->srcPtr : copy->dstPtr;
-  const auto [x, y, z] = to_array ? copy->srcPos : copy->dstPos;
-  memory.ptr = static_cast<char*>(memory.ptr) + x + (y + z * memory.ysize) * memory.pitch;
   tell_of({to_array, to_array ? copy->dstArray : copy->srcArray,
-           to_array ? copy->dstPos : copy->srcPos, memory, copy->extent, true, stream});
+           to_array ? copy->dstPos : copy->srcPos, to_array ? source : target, copy->extent, true,
+           stream});
 }
 
 void tell_of(cudaArray_t array, size_t x, size_t y, const void* source, size_t pitch, size_t width,
@@ -127,6 +171,12 @@ void add_variables(Functions& functions) {
 
 void add_copies(Functions& functions) {
   add_variables(functions);
+  CUVEE_TELL(cudaMemcpy2D);
+  CUVEE_TELL(cudaMemcpy2DAsync);
+  CUVEE_TELL(cudaMemset2D);
+  CUVEE_TELL(cudaMemset2DAsync);
+  CUVEE_TELL(cudaMemset3D);
+  CUVEE_TELL(cudaMemset3DAsync);
   CUVEE_TELL(cudaMemcpy3D);
   CUVEE_TELL(cudaMemcpy3DAsync);
   CUVEE_TELL(cudaMemcpy2DToArray);
