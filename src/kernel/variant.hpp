@@ -19,7 +19,7 @@ struct Facts {
   uint32_t fixed = 0;       ///< Integers that equal their entry in `values`.
   uint32_t whole_rows = 0;  ///< 1 if no warp spans two rows of the block.
   uint32_t small_memory = 0;  ///< 1 if no allocation is large enough for a 32-bit index to wrap.
-  uint32_t never_runs = 0;  ///< 1 if only the kernel's attributes are wanted.
+  uint32_t never_runs = 0;    ///< 1 if only the kernel's attributes are wanted.
   uint32_t checked = 0;       ///< 1 if memory errors and races are being looked for.
   std::array<uint64_t, most_parameters> values{};
   std::array<uint32_t, 16> texture_modes{};  ///< Of the signature's handles; zero if unknown.

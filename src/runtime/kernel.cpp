@@ -113,8 +113,9 @@ Kernel::Variant& Kernel::find_or_load(const kernel::Facts& facts, OnGpu& gpu) {
   if (known != gpu.variants.end()) return *known;
   Device& device = context_.device;
   const Digest key = cache_key("variant", bitcode.view(), facts, device.target());
-  const Bytes code = facts.never_runs ? Bytes() :
-      context_.cache.load_or_build(key, [&] { return compile(facts, Stage::loadable); });
+  const Bytes code = facts.never_runs ? Bytes() : context_.cache.load_or_build(key, [&] {
+    return compile(facts, Stage::loadable);
+  });
 
   const OutsideCapture outside(device);
   std::vector<void*> addresses;

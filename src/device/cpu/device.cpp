@@ -82,7 +82,8 @@ class CpuDevice final : public Device {
 
   LoadedKernel load(std::string_view code, const kernel::Signature& signature,
                     const std::vector<void*>& variables) override {
-    const int dynamic_shared = int(device_properties().sharedMemPerBlock - signature.static_shared_bytes);
+    const int dynamic_shared =
+        int(device_properties().sharedMemPerBlock - signature.static_shared_bytes);
     std::unique_lock lock(mutex_);
     Kernel& kernel = kernels_.emplace_back(nullptr, Plan(), signature, std::max(dynamic_shared, 0));
     lock.unlock();

@@ -13,7 +13,9 @@ namespace {
   CUVEE_INTERCEPT(name,       \
                   [](auto... arguments) { return CUVEE_DEVICES(name)(translate(arguments)...); })
 /// The same for a call that only asks about the kernel.
-#define CUVEE_QUERY(name) CUVEE_INTERCEPT(name, [](auto... arguments) { return CUVEE_DEVICES(name)(for_query(arguments)...); })
+#define CUVEE_QUERY(name) \
+  CUVEE_INTERCEPT(name,   \
+                  [](auto... arguments) { return CUVEE_DEVICES(name)(for_query(arguments)...); })
 
 Kernel& kernel_at(const void* function) {
   Kernel* kernel = Runtime::current().find_kernel(function);
@@ -37,7 +39,9 @@ const void* translate(const void* function) {
 }
 
 template <class Other>
-Other for_query(Other argument) { return argument; }
+Other for_query(Other argument) {
+  return argument;
+}
 
 const void* for_query(const void* function) {
   return is_foreign(function) ? function : kernel_at(function).for_query();
