@@ -24,7 +24,8 @@ function(add_builtins library folder)
   foreach(source ${sources})
     cmake_path(GET source STEM name)
     set(bitcode ${PROJECT_BINARY_DIR}/${library}-${name}.bc)
-    add_custom_command(OUTPUT ${bitcode} DEPENDS ${source} DEPFILE ${bitcode}.d
+    add_custom_command(OUTPUT ${bitcode}
+      DEPENDS ${source} ${folder}/compile_flags.txt DEPFILE ${bitcode}.d
       COMMAND ${CMAKE_CXX_COMPILER} @${PROJECT_SOURCE_DIR}/${folder}/compile_flags.txt
         -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
         -MD -MF ${bitcode}.d -emit-llvm -c ${source} -o ${bitcode})

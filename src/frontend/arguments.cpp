@@ -53,6 +53,8 @@ void add_device(Arguments& arguments, const Options& options) {
        "-target-feature", "+ptx88", "-fno-threadsafe-statics", "-O2",
        "-debug-info-kind=line-tables-only", "-fdebug-compilation-dir=.",
        options.fuse_multiply_add ? "-ffp-contract=fast-honor-pragmas" : "-ffp-contract=off"});
+  // Lanes pass unset values to shuffles, from which LLVM must conclude nothing.
+  arguments.emplace_back("-no-enable-noundef-analysis");
   if (options.fast_math) arguments.emplace_back("-fdenormal-fp-math-f32=preserve-sign");
   if (options.openmp) arguments.emplace_back("-D_OPENMP=201511");
 }

@@ -186,3 +186,23 @@ TEST(coalesced_threads) {
   CHECK_EACH(next, 100);
   CHECK_EACH(slots, i < 100);
 }
+
+__device__ __noinline__ int from_first_lane(int value) { return __shfl_sync(~0u, value, 0); }
+
+// Only the leader sets the value that all lanes then pass on.
+__global__ void take_tickets(int* tickets, int* firsts, int* next) {
+  const cg::coalesced_group active = cg::coalesced_threads();
+  int start, first;
+  if (active.thread_rank() == 0) start = atomicAdd(next, active.size());
+  atomicAdd(&tickets[active.shfl(start, 0) + active.thread_rank()], 1);
+  if (threadIdx.x % 32 == 0) first = atomicAdd(next + 1, 1) * 0 + threadIdx.x;
+  firsts[threadIdx.x] = from_first_lane(first);
+}
+
+TEST(a_value_that_other_lanes_leave_unset) {
+  const Buffer<int> tickets(64 * 32), firsts(64), next(2);
+  take_tickets<<<1, 64>>>(tickets, firsts, next);
+  CHECK_EACH(next, i == 0 ? 64 : 2);
+  CHECK_EACH(tickets, i < 64);
+  CHECK_EACH(firsts, i / 32 * 32);
+}
