@@ -107,7 +107,11 @@ std::shared_ptr<void> Cache::take_turn(const Digest& key) const {
   struct flock byte = {
       .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = off_t(key.low >> 2), .l_len = 1};
   fcntl(file, F_OFD_SETLKW, &byte);
-  return {nullptr, [file](void*) { close(file); }};
+  byte.l_type = F_UNLCK;
+  return {nullptr, [file, byte](void*) {
+            fcntl(file, F_OFD_SETLK, &byte);  // Closing is not enough once the process has forked.
+            close(file);
+          }};
 }
 
 Bytes Cache::load_or_build(const Digest& key, const std::function<std::string()>& build) const {
