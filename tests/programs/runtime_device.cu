@@ -84,6 +84,7 @@ TEST(limits) {
   check_limit(cudaLimitStackSize, 2048);
   check_limit(cudaLimitMallocHeapSize, 32 << 20);
   check_limit(cudaLimitPrintfFifoSize, 4 << 20);
+  check_limit(cudaLimitDevRuntimePendingLaunchCount, 4096);
 }
 
 __global__ void fill(int* out, char scale, double offset) {

@@ -25,6 +25,7 @@ constexpr size_t largest_stack = size_t{512} << 10;
 struct Settings {
   size_t stack = 1024;
   size_t print_buffer = size_t{1} << 20;
+  size_t pending_launches = 2048;
   unsigned flags = cudaDeviceMapHost;
   cudaFuncCache cache = cudaFuncCachePreferNone;
 };
@@ -186,23 +187,22 @@ int attribute_value(cudaDeviceAttr attribute) {
   return found == values.end() ? 0 : int(found->second);
 }
 
+size_t Settings::* setting_of(cudaLimit limit) {
+  if (limit == cudaLimitStackSize) return &Settings::stack;
+  if (limit == cudaLimitDevRuntimePendingLaunchCount) return &Settings::pending_launches;
+  require(limit == cudaLimitPrintfFifoSize, cudaErrorUnsupportedLimit);
+  return &Settings::print_buffer;
+}
+
 void set_limit(cudaLimit limit, size_t value) {
-  if (limit == cudaLimitMallocHeapSize) {
-    heap_limit() = value;
-  } else if (limit == cudaLimitStackSize) {
-    require(value <= largest_stack);
-    set(&Settings::stack, value);
-  } else {
-    require(limit == cudaLimitPrintfFifoSize, cudaErrorUnsupportedLimit);
-    set(&Settings::print_buffer, value);
-  }
+  if (limit == cudaLimitMallocHeapSize) return void(heap_limit() = value);
+  require(limit != cudaLimitStackSize || value <= largest_stack);
+  set(setting_of(limit), value);
 }
 
 size_t get_limit(cudaLimit limit) {
   if (limit == cudaLimitMallocHeapSize) return heap_limit();
-  require(limit == cudaLimitStackSize || limit == cudaLimitPrintfFifoSize,
-          cudaErrorUnsupportedLimit);
-  return get(limit == cudaLimitStackSize ? &Settings::stack : &Settings::print_buffer);
+  return get(setting_of(limit));
 }
 
 void reset() {
