@@ -1,4 +1,5 @@
 // Kernels that launch kernels. nvcc needs -rdc=true.
+// NOLINTBEGIN(modernize-use-nullptr): Clang writes a zero into each launch from a kernel.
 #include "check.cuh"
 
 struct Span {
@@ -43,3 +44,4 @@ TEST(siblings_wait_for_descendants_and_the_tail_for_all) {
   order_children<<<1, 1>>>(values);
   CHECK_EACH(values, i == 0 ? 1234 : i == 1 ? 123 : 1);
 }
+// NOLINTEND(modernize-use-nullptr)

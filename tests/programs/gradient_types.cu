@@ -282,7 +282,7 @@ __global__ void apply(T* out, const T* in, Function function) {
 /// For functions whose slopes are not exact in a narrow type. Zero is among the points.
 template <typename Real, typename T, typename Function>
 static void check_narrow_function(Function function, double (*exact)(double), double first) {
-  const int count = n * int(sizeof(T) / sizeof(Real));
+  const int count = int(n * sizeof(T)) / int(sizeof(Real));
   const auto at = [&](int i) { return first + i % 24 / 8.; };
   const Buffer<Real> out(count), in(tabulate<Real>(count, at));
   const Buffer<Real> d_out(count, Real(1.f)), d_in(count);
