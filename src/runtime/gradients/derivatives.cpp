@@ -96,7 +96,6 @@ Kernel& Derivatives::with_exposed_texels(const std::vector<autodiff::TextureUse>
     const OwnedModule module = original_.link();
     autodiff::expose_texels(*module, signature_.handles, uses);
     kernel = std::make_unique<Kernel>(context_, symbol_, *module);
-    kernel->derivatives().is_exposed_ = true;
   }
   return *kernel;
 }
@@ -108,25 +107,27 @@ std::array<uint32_t, 3> Derivatives::typical_block() const {
 }
 
 Derivatives& Derivatives::with_typical_textures() {
+  if (signature_.handles.empty()) return *this;
   const OwnedModule module = original_.link();
   return with_exposed_texels(autodiff::typical_uses(*module, signature_.handles)).derivatives();
 }
 
 std::string Derivatives::explain() {
-  if (!signature_.handles.empty() && !is_exposed_) {
-    return with_typical_textures().explain() +
-           "Textures are taken to be of floats, clamped, with linear filtering.\n";
-  }
-  const auto block = typical_block();
+  Derivatives& shown = with_typical_textures();
+  const auto block = shown.typical_block();
   return std::format(
       "The gradient of {}\non a GPU, in blocks of {} x {}, with a shadow for every floating "
-      "argument and none overlapping:\n{}",
-      kernel::display_name(symbol_), block[0], block[1], typical(block).report);
+      "argument and none overlapping:\n{}{}",
+      kernel::display_name(symbol_), block[0], block[1], shown.typical(block).report,
+      signature_.handles.empty()
+          ? ""
+          : "Textures are taken to be of floats, clamped, with linear filtering.\n");
 }
 
 std::string Derivatives::assembly() {
-  if (!signature_.handles.empty() && !is_exposed_) return with_typical_textures().assembly();
-  return typical(typical_block()).kernel->compile({.block = typical_block()}, Stage::assembly);
+  Derivatives& shown = with_typical_textures();
+  const auto block = shown.typical_block();
+  return shown.typical(block).kernel->compile({.block = block}, Stage::assembly);
 }
 
 }  // namespace cuvee::runtime

@@ -60,7 +60,6 @@ class Derivatives {
   std::map<autodiff::Mode, size_t> exact_;
   std::map<std::array<uint32_t, 3>, const autodiff::Plan*> typical_plans_;
   std::map<std::vector<autodiff::TextureUse>, std::unique_ptr<Kernel>> exposed_;
-  bool is_exposed_ = false;
 };
 
 }  // namespace cuvee::runtime
