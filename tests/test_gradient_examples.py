@@ -32,3 +32,10 @@ def test_conductivity_is_recovered(on_device, root, budget):
     assert last < first / 100
     folder = on_device.folder
     assert_alike(folder / "diffusion_recovered.png", folder / "diffusion_true.png", 32)
+
+
+def test_a_volume_is_recovered_from_its_views(on_device, root):
+    output = on_device.output("run", root / "examples" / "tomography.cu")
+    first, *_, last = map(float, re.findall(r"off by ([\d.]+)%", output))
+    assert first > 90
+    assert last < 2
