@@ -1,6 +1,7 @@
 // Leaving a library by a jump could leave its locks held. So after Ctrl-C the main thread is
 // signalled over and over, until it is caught in the user's own code. Only when that takes long is
-// it taken out of a system call, and at last from wherever it is.
+// it taken out of a system call that blocks, and at last from wherever it is. Patience is counted
+// in signals that arrived, since on a busy machine time passes without the thread running.
 #include "interpreter/guard.hpp"
 
 #include <cxxabi.h>
@@ -17,19 +18,22 @@
 #include "device/cpu/faults.hpp"
 #include "kernel/library.hpp"
 #include "support/loader.hpp"
+#include "support/uninterruptible.hpp"
 
 namespace cuvee {
 namespace {
 
 using namespace std::chrono_literals;
 
-enum class Urgency : uint8_t { in_own_code, in_system_call, anywhere };
-
 constexpr int stop_signal = SIGUSR2;
+constexpr auto between_signals = 500us;
+constexpr int most_misses_while_blocked = 400;
+constexpr int most_misses = 4000;
 
 std::atomic<bool> interruptible = false;
 std::atomic<bool> interrupted = false;
-std::atomic<Urgency> urgency;
+std::atomic<int> misses = 0;
+std::atomic<int> misses_while_blocked = 0;  // In a row.
 sem_t wake_watcher;
 std::mutex stopping;  // So that no stop comes after its cell has ended.
 pthread_t main_thread;
@@ -45,15 +49,20 @@ void on_crash(int number, siginfo_t* info, void*) {
   raise(number);
 }
 
+/// `syscall` leaves its return address in rcx. One that a signal broke into is backed over, to be
+/// restarted, or gives EINTR. The others, such as those of `malloc`, never block.
+bool is_blocked(const greg_t* registers) {
+  return registers[REG_RCX] == registers[REG_RIP] + 2 ||
+         (registers[REG_RCX] == registers[REG_RIP] && registers[REG_RAX] == -EINTR);
+}
+
 void on_stop(int, siginfo_t*, void* context) {
-  if (!is_guarded() || !interrupted || cpu::is_running_kernel()) return;
+  if (!is_guarded() || !interrupted || cpu::is_running_kernel() || Uninterruptible::depth > 0)
+    return;
   const greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
-  const auto* next = reinterpret_cast<const char*>(registers[REG_RIP]);
-  // `syscall` leaves its return address in rcx, and is backed over if it is to be restarted.
-  const bool in_system_call =
-      registers[REG_RCX] == registers[REG_RIP] || registers[REG_RCX] == registers[REG_RIP] + 2;
-  if (is_loaded_code(next) ||
-      urgency >= (in_system_call ? Urgency::in_system_call : Urgency::anywhere)) {
+  misses_while_blocked = is_blocked(registers) ? misses_while_blocked + 1 : 0;
+  if (is_loaded_code(reinterpret_cast<void*>(registers[REG_RIP])) ||
+      misses_while_blocked > most_misses_while_blocked || ++misses > most_misses) {
     siglongjmp(*way_out, SIGINT);
   }
 }
@@ -66,24 +75,20 @@ void handle(int number, void (*handler)(int, siginfo_t*, void*)) {
   struct sigaction action{};
   action.sa_sigaction = handler;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  // The signal that stops kernels must find the kernel's code under it, and not our handler.
+  sigfillset(&action.sa_mask);
   sigaction(number, &action, nullptr);
 }
 
 [[noreturn]] void watch(const std::function<void()>& stop_other_work) {
   for (;;) {
     sem_wait(&wake_watcher);
-    const auto start = std::chrono::steady_clock::now();
-    for (; interrupted; std::this_thread::sleep_for(500us)) {
-      const auto waited = std::chrono::steady_clock::now() - start;
-      urgency = waited > 3s      ? Urgency::anywhere
-                : waited > 300ms ? Urgency::in_system_call
-                                 : Urgency::in_own_code;
+    for (; interrupted; std::this_thread::sleep_for(between_signals)) {
       const std::scoped_lock lock(stopping);
       if (!interrupted) break;
       stop_other_work();
       if (way_out) pthread_kill(main_thread, stop_signal);
     }
-    urgency = Urgency::in_own_code;
   }
 }
 
@@ -138,6 +143,7 @@ void install_guard(std::function<void()> stop_other_work) {
 }
 
 void begin_interruptible() {
+  misses = misses_while_blocked = 0;
   interrupted = false;
   interruptible = true;
 }
@@ -151,8 +157,10 @@ bool end_interruptible() {
 std::optional<Failure> run_guarded(const std::function<void()>& body) {
   sigjmp_buf here;
   sigjmp_buf* const outer = way_out;
+  const int depth = Uninterruptible::depth;
   if (const int number = sigsetjmp(here, 1)) {
     way_out = outer;
+    Uninterruptible::depth = depth;
     return describe_signal(number);
   }
   way_out = &here;

@@ -15,6 +15,7 @@
 #include <format>
 
 #include "support/settings.hpp"
+#include "support/uninterruptible.hpp"
 
 namespace cuvee {
 namespace {
@@ -115,6 +116,7 @@ std::shared_ptr<void> Cache::take_turn(const Digest& key) const {
 }
 
 Bytes Cache::load_or_build(const Digest& key, const std::function<std::string()>& build) const {
+  const Uninterruptible scope;
   if (Bytes found = load(key)) return found;
   Bytes built(build());
   store(key, built.view());

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "device/device.hpp"
+#include "support/uninterruptible.hpp"
 
 namespace cuvee::cpu {
 
@@ -34,6 +35,7 @@ enum class AfterFault : uint8_t { fails, works };
 template <AfterFault after_fault, class Implementation, class... Arguments>
 void* as_cuda_function(cudaError_t (*)(Arguments...), Implementation) {
   cudaError_t (*function)(Arguments...) = [](Arguments... arguments) {
+    const Uninterruptible scope;
     cudaError_t status = after_fault == AfterFault::fails ? sticky_error.load() : cudaSuccess;
     try {
       if (status != cudaSuccess) return last_error = status;
