@@ -400,6 +400,9 @@ class Generator:
         )
         inner = replace(scope, counters=(*scope.counters, counter), in_loop=True)
         body = self.statements(inner, depth - 1)
+        if self.chance(0.1 if scope.in_loop else 0.3):  # A long walk down a column.
+            bound = f"({bound}) * 7"
+            body.insert(0, f"hash = mix(hash, words[{counter} * 1031 + id]);")
         kind = self.random.randrange(3)
         if kind == 0:
             loop = braced(f"for (; {counter} < {limit}; ++{counter})", body)

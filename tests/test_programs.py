@@ -25,7 +25,7 @@ def test_program_with_avx2(cuvee, program):
     assert "cases passed" in cuvee.output("run", program, CUVEE_CPU="x86-64-v3")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(19))
 def test_random_kernels_agree_with_host_code(on_device, seed):
     assert "launches passed" in on_device.run(random_kernels.program(seed, 10))
 

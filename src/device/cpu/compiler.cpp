@@ -11,6 +11,7 @@
 
 #include "device/cpu/block_waits.hpp"
 #include "device/cpu/check/instrument.hpp"
+#include "device/cpu/deferred_atomics.hpp"
 #include "device/cpu/legalise.hpp"
 #include "device/cpu/lower_operations.hpp"
 #include "device/cpu/lower_state.hpp"
@@ -55,9 +56,11 @@ Plan finish_block(llvm::Function& kernel, uint64_t local_bytes, const kernel::Fa
   run_passes(
       *kernel.getParent(),
       "globaldce,function(unreachableblockelim,mem2reg,adce,simplifycfg,loop-simplify,lcssa)");
+  const llvm::Module& module = *kernel.getParent();
   return {.lanes = layout.lanes,
           .frame_bytes = build_block_entry(split_at_barriers(kernel, local_bytes), facts, layout),
-          .sweeps = layout.sweeps};
+          .sweeps = layout.sweeps,
+          .defers = lower_deferred_atomics(*module.getFunction(entry_name))};
 }
 
 /// Why a kernel is not run in lockstep, and whether a plain loop over its threads will do instead.
@@ -100,7 +103,11 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
       layout.sweeps = facts.knows_block() && layout.by_rows && is_better_swept(*structure, *shapes);
       if (add_interior_body(kernel, *shapes)) shapes.emplace(find_shapes());
     }
-    llvm::Function& vector = vectorise(*function, is_kernel, *structure, *shapes, processor);
+    const bool takes_turns =
+        is_kernel && !facts.checked && !waits && facts.thread_count() != layout.lanes;
+    llvm::Function& vector =
+        vectorise(*function, is_kernel, *structure, *shapes,
+                  takes_turns ? find_far_loops(*structure, *shapes) : Loops(), processor);
     if (is_kernel) std::tie(vector_kernel, local_bytes) = std::pair(&vector, bytes);
   }
   kernel.eraseFromParent();
@@ -196,6 +203,7 @@ std::string compile(llvm::Module& module, const kernel::Facts& facts, const Proc
   const Trace trace("compile for the CPU", name);
   lower_operations(module);
   mark_waits_for_blocks(module);
+  if (!facts.checked) mark_deferred_atomics(module, facts);
   llvm::StripDebugInfo(module);
   const std::optional<check::Description> checks = check::description_of(module);
 

@@ -15,6 +15,7 @@
 #include "device/cpu/check/checker.hpp"
 #include "device/cpu/fibers.hpp"
 #include "device/cpu/mapping.hpp"
+#include "device/cpu/tallies.hpp"
 #include "support/per_thread.hpp"
 #include "support/settings.hpp"
 
@@ -55,6 +56,7 @@ struct Workspace {
   Mapping arguments;  // A copy that is aligned for any parameter.
   BlockState state{};
   std::unique_ptr<check::Checker> checker;
+  std::unique_ptr<Tallies> tallies;
   Grid* grid = nullptr;
   std::optional<Clock::time_point> first_stall;  // Of the present block.
 };
@@ -124,12 +126,17 @@ class Grid {
       space.state = launch_.state;
       space.state.multiprocessor = worker % worker_count();
       if (launch_.check) start_checking(space);
+      if (kernel_.plan.defers) {
+        if (!space.tallies) space.tallies = std::make_unique<Tallies>();
+        space.state.tallies = &space.tallies->begin();
+      }
       for (size_t turn = 0; turn < shares_.size(); ++turn) {
         Share& share = shares_[(worker + turn) % shares_.size()];
         for (uint64_t first = 0; !failed_ && (first = share.next.fetch_add(claim_)) < share.end;) {
           run_blocks(space, first, std::min(first + claim_, share.end));
         }
       }
+      if (kernel_.plan.defers) space.tallies->flush();
     });
     if (fault.status != cudaSuccess && !failed_.exchange(true)) fault_ = fault;
     if (launch_.check) per_thread<Workspace>().checker->end_launch();
@@ -245,6 +252,8 @@ void note_stall() {
   auto& space = per_thread<Workspace>();
   space.grid->stall(space);
 }
+
+void claim_tally(uint64_t slot, uint64_t tag) { per_thread<Workspace>().tallies->claim(slot, tag); }
 
 const BlockState& current_block() { return per_thread<Workspace>().state; }
 

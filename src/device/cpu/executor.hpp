@@ -47,6 +47,9 @@ void for_byte_ranges(size_t size, const std::function<void(size_t offset, size_t
 /// For a block that has polled memory in vain. It may abandon the kernel.
 void note_stall();
 
+/// `Tallies::claim`, for this thread's.
+void claim_tally(uint64_t slot, uint64_t tag);
+
 /// The block that this thread is running.
 const BlockState& current_block();
 

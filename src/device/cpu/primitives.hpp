@@ -28,6 +28,7 @@ struct BlockState {
   /// The address of a cooperative launch's workspace: its upper half, and then its lower.
   std::array<uint32_t, 2> workspace;
   uint64_t checker;  ///< What checked code passes to its hooks.
+  void* tallies;     ///< The worker's `Tallies::Table`, if the plan defers.
 };
 
 /// Runs a whole block. Under fibers it runs the one thread with that `number`, and if the plan
@@ -43,6 +44,7 @@ struct Plan {
   uint64_t waits = 0;        ///< 1 if it polls memory, for other blocks or for the host.
   /// 1 if it goes through neighbouring blocks row by row, which keeps its accesses sequential.
   uint64_t sweeps = 0;
+  uint64_t defers = 0;  ///< 1 if some of its atomic updates go through `Tallies`.
 };
 
 namespace primitive {
@@ -59,14 +61,16 @@ inline constexpr llvm::StringLiteral shared_memory = "cuvee_shared_memory";
 inline constexpr llvm::StringLiteral checker = "cuvee_checker";
 inline constexpr llvm::StringLiteral rsqrt = "cuvee_rsqrt";
 inline constexpr llvm::StringLiteral scale = "cuvee_scale";
+inline constexpr llvm::StringLiteral claim_tally = "cuvee_claim_tally";
 inline constexpr llvm::StringLiteral trap = "cuvee_trap";
 inline constexpr llvm::StringLiteral nanoseconds = "cuvee_nanoseconds";
 /// A thread's place in its vector.
 inline constexpr llvm::StringLiteral lane = "cuvee_lane";
 /// Whether its argument is true in all lanes of the vector.
 inline constexpr llvm::StringLiteral all_lanes = "cuvee_all_lanes";
-/// Under fibers: let the other threads run, and the same while polling in vain.
+/// Lets the block's other threads run.
 inline constexpr llvm::StringLiteral yield = "cuvee_yield";
+/// Under fibers: the same, while polling in vain.
 inline constexpr llvm::StringLiteral wait = "cuvee_wait";
 /// In lockstep: the block has polled for another one.
 inline constexpr llvm::StringLiteral stall = "cuvee_stall";

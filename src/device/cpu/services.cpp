@@ -102,6 +102,7 @@ void* find_service(llvm::StringRef name) {
        address_of([](Condition* condition, unsigned value) { condition->value = value; })},
       {primitive::multiply_tiles, address_of(multiply_tiles)},
       {primitive::stall, address_of(note_stall)},
+      {primitive::claim_tally, address_of(claim_tally)},
       {primitive::nanoseconds, address_of(nanoseconds)},
       {primitive::trap, address_of([](cudaError_t status) { abandon({status}); })},
   };

@@ -57,8 +57,8 @@ class Memory {
     if (pooled) pages = take_from_pool(needed);
     if (!pages) {
       pages = std::make_shared<Mapping>(needed, false);
-      // These come and go, and small pages would spend longer on faults than on the work.
-      if (pooled) madvise(pages->data(), pages->size(), MADV_HUGEPAGE);
+      // Small pages would spend longer on faults than on the work.
+      if (!check::is_checking()) madvise(pages->data(), pages->size(), MADV_HUGEPAGE);
     }
     char* start = pages->data() + gap + stagger;
     show_to_checker(start, size, allocation, false);

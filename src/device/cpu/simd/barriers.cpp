@@ -22,10 +22,10 @@ constexpr size_t most_recomputed_instructions = 16;
 /// A barrier is an empty block between two others, so that a value is live across it or not.
 using Barriers = llvm::SetVector<BasicBlock*>;
 
-Barriers isolate_barriers(llvm::Function& function) {
+Barriers isolate(llvm::Function& function, llvm::StringRef callee) {
   Barriers barriers;
   for (llvm::CallInst* call : collect<llvm::CallInst>(function)) {
-    if (callee_name(*call) != primitive::barrier) continue;
+    if (callee_name(*call) != callee) continue;
     BasicBlock* block = call->getParent()->splitBasicBlock(call);
     block->splitBasicBlock(call->getNextNode());
     call->eraseFromParent();
@@ -145,9 +145,11 @@ class Splitter {
   Splitter(llvm::Function& kernel, uint64_t local_bytes)
       : builder_(kernel.getContext()),
         steps_{.frame_bytes = local_bytes},
-        barriers_(isolate_barriers(kernel)) {
-    steps_.in_unison = barriers_.empty();
-    if (!barriers_.empty()) find_live_values(kernel);
+        barriers_(isolate(kernel, primitive::barrier)),
+        yields_(isolate(kernel, primitive::yield)) {
+    steps_.positions = Steps::start + barriers_.size();
+    steps_.in_unison = true;
+    if (!barriers_.empty() || !yields_.empty()) find_live_values(kernel);
     move_into_step(kernel);
   }
 
@@ -175,12 +177,16 @@ class Splitter {
     });
     steps_.in_unison =
         barriers_are_unconditional(structure, barriers_) && copies_stay_small(kernel, barriers_);
+    // Groups that are not in unison go on after one round, wherever the others are.
+    if (steps_.in_unison) barriers_.insert_range(yields_);
+    const auto is_yield = [&](const Crossing& each) { return yields_.contains(each.barrier); };
     for (llvm::Instruction* value : collect(kernel)) {
       if (llvm::isa<llvm::AllocaInst>(value)) continue;
       std::vector<Crossing> crossings = crossings_of(*value, barriers_);
       if (crossings.empty()) continue;
-      live_.push_back(
-          {value, std::move(crossings), steps_.in_unison && shapes.of(value).is_uniform()});
+      const bool is_common =
+          steps_.in_unison && shapes.of(value).is_uniform() && llvm::none_of(crossings, is_yield);
+      live_.push_back({value, std::move(crossings), is_common});
     }
   }
 
@@ -199,17 +205,17 @@ class Splitter {
       parameter.replaceAllUsesWith(step->getArg(parameter.getArgNo()));
     kernel.eraseFromParent();
 
-    const auto leave = [&](llvm::Instruction* end, uint32_t position) {
-      replace_and_erase(end, llvm::IRBuilder<>(end).CreateRet(builder_.getInt32(position)));
+    const auto leave = [&](llvm::Instruction* end, uint32_t next) {
+      replace_and_erase(end, llvm::IRBuilder<>(end).CreateRet(builder_.getInt32(next)));
     };
     for (llvm::ReturnInst* end : collect<llvm::ReturnInst>(*step)) leave(end, Steps::finished);
     builder_.SetInsertPoint(dispatch);
     llvm::SwitchInst* choice = builder_.CreateSwitch(step->getArg(Steps::position), body);
-    steps_.positions = Steps::start;
+    uint32_t position = Steps::start;
     for (BasicBlock* barrier : barriers_) {
       resumes_[barrier] = barrier->getSingleSuccessor();
-      choice->addCase(builder_.getInt32(++steps_.positions), resumes_[barrier]);
-      leave(barrier->getTerminator(), steps_.positions);
+      choice->addCase(builder_.getInt32(++position), resumes_[barrier]);
+      leave(barrier->getTerminator(), position);
     }
   }
 
@@ -253,7 +259,8 @@ class Splitter {
 
   llvm::IRBuilder<> builder_;
   Steps steps_;
-  Barriers barriers_;
+  Barriers barriers_;  // In the end with the yields that are kept.
+  Barriers yields_;
   std::vector<LiveValue> live_;
   llvm::DenseMap<BasicBlock*, BasicBlock*> resumes_;
 };

@@ -9,7 +9,7 @@
 namespace cuvee::cpu {
 
 /// A kernel cut at its barriers. `step` runs one group of lanes from a position to the next
-/// barrier, and returns the position after that.
+/// barrier or yield, and returns the position after that.
 struct Steps {
   static constexpr uint32_t finished = 0;
   static constexpr uint32_t start = 1;
@@ -19,7 +19,7 @@ struct Steps {
   enum Parameter : uint8_t { position = frame_parameter + 1, common_before, common_after };
 
   llvm::Function* step = nullptr;
-  uint32_t positions = 0;  ///< They run from `start` to this.
+  uint32_t positions = 0;  ///< From `start` to this they follow barriers, and then yields.
   /// Whether all groups are known to pass the same barriers in the same order.
   bool in_unison = false;
   uint64_t frame_bytes = 0;  ///< For each group.

@@ -1,9 +1,11 @@
 // A block runs in rounds, in each of which every group of lanes takes one step, so all have reached
 // a barrier before any passes it. Groups in unison need no bookkeeping: each position has a loop of
-// its own over them, out of which LLVM can hoist what they have in common.
+// its own over them, out of which LLVM can hoist what they have in common. Groups that yield on the
+// way get more steps before the round ends.
 #include "device/cpu/simd/block.hpp"
 
 #include <llvm/ADT/DepthFirstIterator.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include "device/cpu/primitives.hpp"
@@ -25,6 +27,7 @@ class BlockWriter {
         most_groups_(facts.knows_block() ? llvm::cast<llvm::ConstantInt>(groups_)->getZExtValue()
                                          : most_threads_per_block / layout.lanes),
         rows_(layout.sweeps ? facts.block[1] * facts.block[2] : 0),
+        frame_stride_(dispatch_of(*steps.step).getNumCases() == 0 ? 0 : steps.frame_bytes),
         common_before_(buffer(steps.common_bytes)),
         common_after_(buffer(steps.common_bytes)) {}
 
@@ -34,26 +37,30 @@ class BlockWriter {
       llvm::InlineFunctionInfo unused;
       llvm::InlineFunction(*call, unused, false, nullptr, false);
     }
+    for (llvm::Function* step : narrowed_) step->eraseFromParent();
     steps_.step->eraseFromParent();
     // A block runs on one thread, and reaches these only through the parameters.
     for (unsigned index = 0; index < 4; ++index)
       entry_.addParamAttr(index, llvm::Attribute::NoAlias);
-    return frame_stride() == 0 ? steps_.frame_bytes : frame_stride() * most_groups_;
+    return frame_stride_ == 0 ? steps_.frame_bytes : frame_stride_ * most_groups_;
   }
 
  private:
   BasicBlock* new_block() { return BasicBlock::Create(entry_.getContext(), "", &entry_); }
 
+  llvm::AllocaInst* variable(llvm::Type* type) {
+    BasicBlock& first = entry_.getEntryBlock();
+    return llvm::IRBuilder<>(&first, first.begin()).CreateAlloca(type);
+  }
+
   llvm::AllocaInst* buffer(uint64_t bytes) {
-    llvm::AllocaInst* memory =
-        builder_.CreateAlloca(llvm::ArrayType::get(builder_.getInt8Ty(), bytes));
+    llvm::AllocaInst* memory = variable(llvm::ArrayType::get(builder_.getInt8Ty(), bytes));
     memory->setAlignment(llvm::Align(64));
     return memory;
   }
 
-  /// Without barriers, each group is done with the frame before the next begins.
-  uint64_t frame_stride() const {
-    return steps_.positions == Steps::start ? 0 : steps_.frame_bytes;
+  static llvm::SwitchInst& dispatch_of(llvm::Function& step) {
+    return *llvm::cast<llvm::SwitchInst>(step.getEntryBlock().getTerminator());
   }
 
   /// The count is at least 1.
@@ -81,7 +88,8 @@ class BlockWriter {
       repeat(entry_.getArg(4), [&](Value* block) {
         builder_.CreateStore(builder_.CreateAdd(first, block), state);
         repeat(groups_in_row, [&](Value* group) {
-          take_step(builder_.CreateNUWAdd(builder_.CreateNUWMul(row, groups_in_row), group),
+          take_step(*steps_.step,
+                    builder_.CreateNUWAdd(builder_.CreateNUWMul(row, groups_in_row), group),
                     builder_.getInt32(Steps::start));
         });
       });
@@ -89,13 +97,13 @@ class BlockWriter {
     builder_.CreateRetVoid();
   }
 
-  Value* take_step(Value* group, Value* position) {
+  Value* take_step(llvm::Function& step, Value* group, Value* position) {
     Value* offset = builder_.CreateMul(builder_.CreateZExt(group, builder_.getInt64Ty()),
-                                       builder_.getInt64(frame_stride()));
-    return calls_.emplace_back(builder_.CreateCall(
-        steps_.step, {entry_.getArg(1), entry_.getArg(2), group, entry_.getArg(0),
-                      builder_.CreatePtrAdd(entry_.getArg(3), offset), position, common_before_,
-                      common_after_}));
+                                       builder_.getInt64(frame_stride_));
+    return calls_.emplace_back(
+        builder_.CreateCall(&step, {entry_.getArg(1), entry_.getArg(2), group, entry_.getArg(0),
+                                    builder_.CreatePtrAdd(entry_.getArg(3), offset), position,
+                                    common_before_, common_after_}));
   }
 
   void write_in_unison() {
@@ -104,40 +112,75 @@ class BlockWriter {
     builder_.CreateBr(rounds[Steps::start]);
     for (uint32_t position = Steps::start; position <= steps_.positions; ++position) {
       builder_.SetInsertPoint(rounds[position]);
+      const Reach reach = reach_of(position);
       Value* next = nullptr;
-      repeat(groups_, [&](Value* group) { next = take_step(group, builder_.getInt32(position)); });
+      if (reach.within.size() > 1) {
+        next = take_turns(narrow(reach.within), position, steps_.positions);
+      } else {
+        repeat(groups_, [&](Value* group) {
+          next = take_step(*steps_.step, group, builder_.getInt32(position));
+        });
+      }
       builder_.CreateMemCpy(common_before_, common_before_->getAlign(), common_after_,
                             common_after_->getAlign(), steps_.common_bytes);
-      const std::vector<uint32_t> possible = positions_after(position);
-      llvm::SwitchInst* choice =
-          builder_.CreateSwitch(next, rounds[possible.empty() ? Steps::finished : possible[0]]);
-      for (size_t index = 1; index < possible.size(); ++index) {
-        choice->addCase(builder_.getInt32(possible[index]), rounds[possible[index]]);
-      }
+      llvm::SwitchInst* choice = builder_.CreateSwitch(
+          next, rounds[reach.after.empty() ? Steps::finished : reach.after[0]]);
+      for (size_t index = 1; index < reach.after.size(); ++index)
+        choice->addCase(builder_.getInt32(reach.after[index]), rounds[reach.after[index]]);
     }
     builder_.SetInsertPoint(rounds[Steps::finished]);
     builder_.CreateRetVoid();
   }
 
-  std::vector<uint32_t> positions_after(uint32_t position) {
-    auto* dispatch = llvm::cast<llvm::SwitchInst>(steps_.step->getEntryBlock().getTerminator());
-    std::vector<uint32_t> positions;
-    for (const BasicBlock* block : llvm::depth_first(
-             dispatch->findCaseValue(builder_.getInt32(position))->getCaseSuccessor())) {
-      if (const auto* end = llvm::dyn_cast<llvm::ReturnInst>(block->getTerminator())) {
-        positions.push_back(llvm::cast<llvm::ConstantInt>(end->getReturnValue())->getZExtValue());
+  using Positions = llvm::SetVector<uint32_t>;
+
+  /// Where a round's steps may begin, and where the next round may.
+  struct Reach {
+    Positions within;
+    Positions after;
+  };
+
+  Reach reach_of(uint32_t position) {
+    Reach reach;
+    reach.within.insert(position);
+    for (size_t index = 0; index < reach.within.size(); ++index) {
+      for (const BasicBlock* block :
+           llvm::depth_first(code_at(*steps_.step, reach.within[index]))) {
+        const auto* end = llvm::dyn_cast<llvm::ReturnInst>(block->getTerminator());
+        if (!end) continue;
+        const uint32_t next = llvm::cast<llvm::ConstantInt>(end->getReturnValue())->getZExtValue();
+        (next > steps_.positions ? reach.within : reach.after).insert(next);
       }
     }
-    return positions;
+    return reach;
   }
 
-  void write_independently() {
+  BasicBlock* code_at(llvm::Function& step, uint32_t position) {
+    return dispatch_of(step).findCaseValue(builder_.getInt32(position))->getCaseSuccessor();
+  }
+
+  /// A copy of the step that can begin only at these positions.
+  llvm::Function& narrow(const Positions& positions) {
+    llvm::ValueToValueMapTy unused;
+    llvm::Function& step = *narrowed_.emplace_back(llvm::CloneFunction(steps_.step, unused));
+    llvm::SwitchInst& old = dispatch_of(step);
+    llvm::SwitchInst* choice =
+        llvm::IRBuilder<>(&old).CreateSwitch(old.getCondition(), code_at(step, positions[0]));
+    for (const uint32_t position : llvm::drop_begin(positions))
+      choice->addCase(builder_.getInt32(position), code_at(step, position));
+    old.eraseFromParent();
+    return step;
+  }
+
+  /// Steps each group from `first` until its position is at most `last_stop`, and returns one of
+  /// those positions.
+  Value* take_turns(llvm::Function& step, uint32_t first, uint32_t last_stop) {
     llvm::Type* word = builder_.getInt32Ty();
     Value* positions = buffer(most_groups_ * sizeof(uint32_t));
-    Value* unfinished = builder_.CreateAlloca(word);
-    builder_.CreateAlignedStore(
-        builder_.CreateVectorSplat(most_groups_, builder_.getInt32(Steps::start)), positions,
-        llvm::Align(4));
+    Value* unfinished = variable(word);
+    Value* latest = variable(word);
+    builder_.CreateAlignedStore(builder_.CreateVectorSplat(most_groups_, builder_.getInt32(first)),
+                                positions, llvm::Align(4));
     BasicBlock* round = new_block();
     builder_.CreateBr(round);
     builder_.SetInsertPoint(round);
@@ -149,7 +192,10 @@ class BlockWriter {
       BasicBlock* after = new_block();
       builder_.CreateCondBr(builder_.CreateIsNull(position), after, running);
       builder_.SetInsertPoint(running);
-      Value* next = take_step(group, position);
+      Value* next = take_step(step, group, position);
+      builder_.CreateStore(next, latest);
+      next = builder_.CreateSelect(builder_.CreateICmpUGT(next, builder_.getInt32(last_stop)), next,
+                                   builder_.getInt32(0));
       builder_.CreateStore(next, slot);
       builder_.CreateStore(builder_.CreateOr(builder_.CreateLoad(word, unfinished), next),
                            unfinished);
@@ -160,6 +206,11 @@ class BlockWriter {
     builder_.CreateCondBr(builder_.CreateIsNull(builder_.CreateLoad(word, unfinished)), done,
                           round);
     builder_.SetInsertPoint(done);
+    return builder_.CreateLoad(word, latest);
+  }
+
+  void write_independently() {
+    take_turns(*steps_.step, Steps::start, Steps::finished);
     builder_.CreateRetVoid();
   }
 
@@ -169,9 +220,12 @@ class BlockWriter {
   Value* groups_;
   uint64_t most_groups_;
   uint32_t rows_;  // 0 unless it sweeps.
+  uint64_t
+      frame_stride_;  // 0 if there is one step, after which the next group may reuse the frame.
   llvm::AllocaInst* common_before_;
   llvm::AllocaInst* common_after_;
   std::vector<llvm::CallInst*> calls_;
+  std::vector<llvm::Function*> narrowed_;
 };
 
 }  // namespace

@@ -113,6 +113,11 @@ class Interior {
         instruction.isBitwiseLogicOp() ||
         (instruction.isShift() && instruction.getOpcode() != llvm::Instruction::Shl);
     const auto* disjoint = llvm::dyn_cast<llvm::PossiblyDisjointInst>(value);
+    // A shuffle's source has an edge in every vector.
+    const auto is_shuffle = [](const Value* user) {
+      return callee_name(*user) == primitive::shuffle;
+    };
+    if (llvm::all_of(value->users(), is_shuffle)) return false;
     return chooses && !(disjoint && disjoint->isDisjoint()) && value->getType()->isIntegerTy() &&
            shapes_.of(value).certainty == Shape::likely && is_known_on_entry(value);
   }

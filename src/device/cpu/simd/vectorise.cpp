@@ -5,16 +5,20 @@
 #include "device/cpu/simd/vectorise.hpp"
 
 #include "device/cpu/lower_state.hpp"
+#include "device/cpu/primitives.hpp"
 #include "device/cpu/simd/lanes.hpp"
 #include "support/ir.hpp"
 
 namespace cuvee::cpu {
 namespace {
 
+/// As many as the second cache has ways, since rows a power of two apart share a set.
+constexpr uint32_t iterations_per_turn = 16;
+
 class Vectoriser {
  public:
-  Vectoriser(Lanes& lanes, const Structure& structure)
-      : lanes_(lanes), builder_(lanes.builder), structure_(structure) {}
+  Vectoriser(Lanes& lanes, const Structure& structure, const Loops& far_loops)
+      : lanes_(lanes), builder_(lanes.builder), structure_(structure), far_loops_(far_loops) {}
 
   void run(llvm::Function& scalar) {
     llvm::Type* type = lanes_.widen(scalar.getReturnType());
@@ -31,7 +35,7 @@ class Vectoriser {
 
   struct OpenLoop {
     const Node* node;
-    llvm::BasicBlock* top;
+    llvm::BasicBlock* again;
     llvm::BasicBlock* after;
     llvm::AllocaInst* mask;
   };
@@ -99,15 +103,37 @@ class Vectoriser {
     const OpenLoop loop = {&node, lanes_.new_block(), lanes_.new_block(),
                            node.diverges ? lanes_.scratch(outer->getType()) : nullptr};
     if (loop.mask) builder_.CreateStore(outer, loop.mask);
-    builder_.CreateBr(loop.top);
-    builder_.SetInsertPoint(loop.top);
+    llvm::is_contained(far_loops_, node.loop) ? begin_in_turns(loop.again) : go_on_in(loop.again);
     if (loop.mask) lanes_.mask = load(loop.mask);
     loops_.push_back(loop);
     emit(structure_.node_of(node.block));
     loops_.pop_back();
-    builder_.CreateBr(loop.after);
-    builder_.SetInsertPoint(loop.after);
+    go_on_in(loop.after);
     lanes_.mask = outer;
+  }
+
+  void go_on_in(llvm::BasicBlock* block) {
+    builder_.CreateBr(block);
+    builder_.SetInsertPoint(block);
+  }
+
+  /// A loop over turns around one over their iterations, so that resuming enters neither midway.
+  void begin_in_turns(llvm::BasicBlock* again) {
+    llvm::BasicBlock* turn = lanes_.new_block();
+    llvm::BasicBlock* top = lanes_.new_block();
+    llvm::BasicBlock* pause = lanes_.new_block();
+    llvm::AllocaInst* left = lanes_.scratch(builder_.getInt32Ty());
+    go_on_in(turn);
+    builder_.CreateStore(builder_.getInt32(iterations_per_turn), left);
+    builder_.CreateBr(top);
+    builder_.SetInsertPoint(again);
+    Value* fewer = builder_.CreateSub(load(left), builder_.getInt32(1));
+    builder_.CreateStore(fewer, left);
+    builder_.CreateCondBr(builder_.CreateIsNull(fewer), pause, top);
+    builder_.SetInsertPoint(pause);
+    call_external(builder_, primitive::yield, builder_.getVoidTy());
+    builder_.CreateBr(turn);
+    builder_.SetInsertPoint(top);
   }
 
   void emit_block(const Node& node) {
@@ -169,8 +195,8 @@ class Vectoriser {
       const OpenLoop loop = loops_.back();
       set_phis(from, *target, nullptr);
       if (loop.mask) builder_.CreateStore(mask, loop.mask);
-      if (!from.diverges) return jump(loop.top);
-      return lanes_.emit_if(lanes_.any(mask), [&] { jump(loop.top); });
+      if (!from.diverges) return jump(loop.again);
+      return lanes_.emit_if(lanes_.any(mask), [&] { jump(loop.again); });
     }
     const Node& node = structure_.entry_to(target);
     set_phis(from, *target, node.merges_lanes && !node.loop ? mask : nullptr);
@@ -188,6 +214,7 @@ class Vectoriser {
   Lanes& lanes_;
   llvm::IRBuilder<>& builder_;
   const Structure& structure_;
+  const Loops& far_loops_;
   llvm::DenseMap<const llvm::PHINode*, PhiVariables> phis_;
   llvm::DenseMap<const Node*, llvm::AllocaInst*> arrivals_;
   std::vector<OpenLoop> loops_;
@@ -197,7 +224,8 @@ class Vectoriser {
 }  // namespace
 
 llvm::Function& vectorise(llvm::Function& scalar, bool is_kernel, const Structure& structure,
-                          const Shapes& shapes, const Processor& processor) {
+                          const Shapes& shapes, const Loops& far_loops,
+                          const Processor& processor) {
   llvm::SmallVector<llvm::Type*> parameters;
   for (const llvm::Argument& argument : scalar.args()) {
     const bool uniform = shapes.of(&argument).is_uniform();
@@ -218,7 +246,7 @@ llvm::Function& vectorise(llvm::Function& scalar, bool is_kernel, const Structur
                                       : lanes.set_vector(&original, &argument);
   }
   if (!is_kernel) lanes.mask = function.getArg(function.arg_size() - 1);
-  Vectoriser(lanes, structure).run(scalar);
+  Vectoriser(lanes, structure, far_loops).run(scalar);
   return function;
 }
 
