@@ -37,6 +37,28 @@ def test_launch_brackets_may_have_spaces(on_device):
     assert on_device.run(source) == "1 2 3 a << <b>> >(c)\n"
 
 
+def test_code_that_asks_for_nvcc_gets_cuda(on_device):
+    header = """
+        #ifdef __NVCC__
+        #define BOTH __host__ __device__
+        #else
+        #define BOTH
+        #endif
+        BOTH inline int twice(int x) { return 2 * x; }
+    """
+    on_device.write("both.h", header)
+    on_device.write("plain.cpp", '#include "both.h"\nint four() { return twice(2); }')
+    source = """
+        #include "both.h"
+        int four();
+        #if defined(__NVCC__)
+        __global__ void say(int x) { printf("__NVCC__ %d", twice(x)); }
+        #endif
+        int main() { say<<<1, 1>>>(four()); }
+    """
+    assert on_device.run(source, "plain.cpp") == "__NVCC__ 8"
+
+
 def test_ptx_registers_need_only_one_percent_sign(on_device):
     source = """
         __global__ void say() {

@@ -58,9 +58,9 @@ class RecordingFileSystem : public vfs::ProxyFileSystem {
     auto contents = llvm::MemoryBuffer::getFile(path, false, false, true);
     if (!contents) return contents.getError();
     dependencies_.note_contents(absolute(path), stamp, (*contents)->getBuffer());
-    if (!absolute(path).starts_with(own_headers_) && (*contents)->getBuffer().contains("<<")) {
+    if (!absolute(path).starts_with(own_headers_)) {
       std::string text = (*contents)->getBuffer().str();
-      join_launch_brackets(text);
+      respell_for_clang(text);
       contents = llvm::MemoryBuffer::getMemBufferCopy(text);
     }
     const auto sized = vfs::Status::copyWithNewSize(*found, (*contents)->getBufferSize());

@@ -155,27 +155,47 @@ clang::ExprResult configure_launch(clang::SemaCUDA* sema, clang::Scope* scope,
   return result;
 }
 
-void join_launch_brackets(std::string& source) {
+/// Calls `visit` with the offset and the spelling of each token, and last with an empty one.
+static void for_each_token(const std::string& source,
+                           llvm::function_ref<void(size_t, std::string_view)> visit) {
+  const std::string text(source.begin(), source.end());  // The visitor may change the source.
+  clang::LangOptions language;
+  language.CPlusPlus = language.CPlusPlus11 = language.CPlusPlus14 = true;
+  language.LineComment = language.RawStringLiterals = true;
+  clang::Lexer lexer({}, language, text.data(), text.data(), text.data() + text.size());
+  for (clang::Token token{}; token.isNot(clang::tok::eof);) {
+    lexer.LexFromRawLexer(token);
+    const size_t place = lexer.getCurrentBufferOffset() - token.getLength();
+    visit(place, std::string_view(text).substr(place, token.getLength()));
+  }
+}
+
+/// Most code that asks for nvcc means any CUDA compiler. NVIDIA's own means nvcc's built-ins.
+static void answer_to_nvcc(std::string& source) {
+  constexpr std::string_view nvcc = "__NVCC__";
+  const llvm::StringRef text = source;
+  if (!text.contains(nvcc) || text.contains("__clang__") || text.contains("__CUDA__") ||
+      text.contains_insensitive("NVIDIA Corporation")) {
+    return;
+  }
+  for_each_token(source, [&](size_t place, std::string_view word) {
+    if (word == nvcc) source.replace(place, word.size(), "__CUDA__");
+  });
+}
+
+static void join_launch_brackets(std::string& source) {
   if (llvm::none_of(std::array{"<< <", "< <<", "< < <", ">> >", "> >>", "> > >"},
                     [&](const char* spaced) { return source.find(spaced) != std::string::npos; })) {
     return;
   }
-  clang::LangOptions language;
-  language.CPlusPlus = language.CPlusPlus11 = language.CPlusPlus14 = true;
-  language.LineComment = language.RawStringLiterals = true;
-  const std::string text = source;
-  clang::Lexer lexer({}, language, text.data(), text.data(), text.data() + text.size());
   std::string run;  // Of one kind of angle bracket, on one line.
   size_t start = 0;
   size_t end = 0;
   bool follows_operator = false;
   bool in_launch = false;
-  for (clang::Token token{}; token.isNot(clang::tok::eof);) {
-    lexer.LexFromRawLexer(token);
-    const size_t place = lexer.getCurrentBufferOffset() - token.getLength();
-    const std::string_view word = std::string_view(text).substr(place, token.getLength());
+  for_each_token(source, [&](size_t place, std::string_view word) {
     const bool is_bracket = word == "<" || word == "<<" || word == ">" || word == ">>";
-    const bool is_adjacent = text.find_first_not_of(" \t", end) == place;
+    const bool is_adjacent = source.find_first_not_of(" \t", end) == place;
     if (!run.empty() && !(is_bracket && is_adjacent && word[0] == run[0])) {
       const bool closes = in_launch && run.ends_with(">>>") && word == "(";
       if (closes || (run == "<<<" && !follows_operator)) {
@@ -187,12 +207,17 @@ void join_launch_brackets(std::string& source) {
     }
     if (!is_bracket) {
       follows_operator = word == "operator";
-      continue;
+      return;
     }
     if (run.empty()) start = place;
     run += word;
     end = place + word.size();
-  }
+  });
+}
+
+void respell_for_clang(std::string& source) {
+  answer_to_nvcc(source);
+  join_launch_brackets(source);
 }
 
 }  // namespace cuvee::frontend

@@ -36,7 +36,7 @@ struct CompiledSide : ClangReport {
 CompiledSide compile_side(Side side, const Unit& unit, std::string source, Options options,
                           const Cache& cache) {
   Dependencies of_headers;
-  if (is_cuda(side)) join_launch_brackets(source);
+  if (is_cuda(side)) respell_for_clang(source);
   // So that the CPU device can name the line of a call that it lacks.
   options.host_lines |= mentions_closed_library(source);
   ClangJob job = plan_parse(side, options, unit.file, source, cache, of_headers);

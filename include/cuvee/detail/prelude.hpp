@@ -2,7 +2,7 @@
 // dialect that it lacks.
 #pragma once
 
-// Without __NVCC__, which would make NVIDIA's libraries rely on nvcc's built-ins.
+// For __NVCC__, see src/frontend/dialect.cpp.
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 #define __CUDACC_VER_BUILD__ 88
