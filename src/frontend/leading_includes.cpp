@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t most_groups = 3;
 
-/// One directive, or a whole conditional that holds only directives.
+/// One directive or alias, or a whole conditional that holds only those.
 struct Piece : IncludeGroup {
   bool has_include = false;
 };
@@ -27,7 +27,8 @@ class Scanner {
     Piece piece;
     int depth = 0;
     do {
-      if (token_.isNot(clang::tok::hash) || !read_directive(piece, depth)) return std::nullopt;
+      if (!(token_.is(clang::tok::hash) ? read_directive(piece, depth) : read_alias(piece)))
+        return std::nullopt;
     } while (depth > 0);
     return depth == 0 ? std::optional(piece) : std::nullopt;
   }
@@ -47,8 +48,26 @@ class Scanner {
 
   bool at_line_end() const { return token_.isAtStartOfLine() || token_.is(clang::tok::eof); }
 
+  size_t token_start() { return lexer_.getCurrentBufferOffset() - token_.getLength(); }
+
+  /// Such as `namespace cg = cooperative_groups;`, which often stands among the includes.
+  bool read_alias(Piece& piece) {
+    using namespace clang::tok;
+    const size_t start = token_start();
+    if (token_.isNot(raw_identifier) ||
+        !llvm::is_contained({"namespace", "using", "typedef"}, token_.getRawIdentifier())) {
+      return false;
+    }
+    while (token_.isOneOf(raw_identifier, coloncolon, equal, star)) advance();
+    if (token_.isNot(semi)) return false;
+    advance();
+    piece.text.append(source_.substr(start, previous_end_ - start)).push_back('\n');
+    piece.end = previous_end_;
+    return true;
+  }
+
   bool read_directive(Piece& piece, int& depth) {
-    const size_t start = lexer_.getCurrentBufferOffset() - token_.getLength();
+    const size_t start = token_start();
     advance();
     if (at_line_end() || token_.isNot(clang::tok::raw_identifier)) return false;
     const llvm::StringRef name = token_.getRawIdentifier();

@@ -13,9 +13,9 @@ struct IncludeGroup {
   bool has_quoted_include = false;
 };
 
-/// Groups the directives that come before any code. A group ends where <system> includes do, so
-/// that editing a macro or a header of the user's own leaves the groups before it valid.
-/// `source` must end in a zero byte, just past its end.
+/// Groups the directives and aliases that come before other code. A group ends where <system>
+/// includes do, so that editing a macro or a header of the user's own leaves the groups before it
+/// valid. `source` must end in a zero byte, just past its end.
 std::vector<IncludeGroup> find_leading_includes(std::string_view source);
 
 /// The source with its first `count` bytes turned into spaces, so that no position moves.

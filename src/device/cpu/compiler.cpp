@@ -103,8 +103,7 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
       layout.sweeps = facts.knows_block() && layout.by_rows && is_better_swept(*structure, *shapes);
       if (add_interior_body(kernel, *shapes)) shapes.emplace(find_shapes());
     }
-    const bool takes_turns =
-        is_kernel && !facts.checked && !waits && facts.thread_count() != layout.lanes;
+    const bool takes_turns = is_kernel && !facts.checked && facts.thread_count() != layout.lanes;
     llvm::Function& vector =
         vectorise(*function, is_kernel, *structure, *shapes,
                   takes_turns ? find_far_loops(*structure, *shapes) : Loops(), processor);

@@ -31,6 +31,9 @@ constexpr size_t least_fiber_stack = size_t{128} << 10;
 constexpr size_t shared_margin = 4096;
 constexpr size_t most_extra_threads = 1024;
 constexpr auto spinning = std::chrono::microseconds(50);
+constexpr auto yielding = std::chrono::microseconds(500);
+/// A block that ran longer than this since its last stall did more than poll.
+constexpr auto longest_poll = std::chrono::microseconds(5);
 constexpr auto patience = std::chrono::milliseconds(2);
 
 tbb::task_arena& arena() {
@@ -58,7 +61,8 @@ struct Workspace {
   std::unique_ptr<check::Checker> checker;
   std::unique_ptr<Tallies> tallies;
   Grid* grid = nullptr;
-  std::optional<Clock::time_point> first_stall;  // Of the present block.
+  Clock::time_point first_stall;  // Of the present wait.
+  Clock::time_point last_stall;
 };
 
 void reserve(Mapping& mapping, size_t size) {
@@ -104,10 +108,14 @@ class Grid {
   void stall(Workspace& space) {
     if (failed_) abandon({});
     if (interruption_count() != interruptions_at_start_) abandon({cudaErrorLaunchFailure});
-    if (!space.first_stall) space.first_stall = Clock::now();
-    if (Clock::now() < *space.first_stall + spinning) return;
-    start_another_block();
-    std::this_thread::yield();
+    const Clock::time_point now = Clock::now();
+    if (now > space.last_stall + longest_poll) space.first_stall = now;
+    const auto waited = now - space.first_stall;
+    if (is_crowded() || waited > spinning) {
+      start_another_block();
+      waited > yielding ? std::this_thread::sleep_for(spinning) : std::this_thread::yield();
+    }
+    space.last_stall = Clock::now();
   }
 
  private:
@@ -158,7 +166,6 @@ class Grid {
     for (uint64_t block = first, count = 1; block < end; block += count) {
       if (kernel_.plan.sweeps && !launch_.check)
         count = std::min<uint64_t>(end - block, size[0] - index[0]);
-      space.first_stall.reset();
       if (launch_.check) space.checker->begin_block(block);
       if (kernel_.plan.lanes > 0) {
         enter(space, count);
@@ -184,15 +191,19 @@ class Grid {
         [&] { stall(space); });
   }
 
+  /// Whether it is known that more blocks must run at once than there are workers.
+  bool is_crowded() const { return launch_.is_cooperative && blocks_ > workers_; }
+
   /// A block that waits long may be waiting for one that has not begun, as at a grid's barrier.
   void start_another_block() {
+    if (shares_[0].next >= blocks_) return;
     const std::scoped_lock lock(mutex_);
-    if (shares_[0].next >= blocks_ || extra_threads_.size() >= most_extra_threads) return;
+    if (extra_threads_.size() >= std::min(most_extra_threads, blocks_ - 1)) return;
     if (shares_[0].next != next_at_last_stall_) {
       next_at_last_stall_ = shares_[0].next;
       stalled_since_ = Clock::now();
     }
-    if (Clock::now() < stalled_since_ + patience) return;
+    if (!is_crowded() && Clock::now() < stalled_since_ + patience) return;
     stalled_since_ = Clock::now();
     extra_threads_.emplace_back(
         [this, worker = workers_ + extra_threads_.size()] { work(worker); });

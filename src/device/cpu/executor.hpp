@@ -32,6 +32,7 @@ struct Launch {
   BlockState state;
   std::string arguments;  ///< Packed as the signature says.
   size_t stack_limit;
+  bool is_cooperative;
   check::LaunchCheck* check = nullptr;
 };
 

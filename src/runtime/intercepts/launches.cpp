@@ -79,6 +79,13 @@ const void* for_launch(const void* function, dim3 grid, dim3 block, void** argum
   return kernel ? kernel->for_launch(grid, block, arguments, stream) : translate(function);
 }
 
+/// The grid is sized by occupancy queries, which on a GPU describe only the general variant.
+const void* for_cooperative_launch(const void* function, dim3 grid, dim3 block, void** arguments,
+                                   cudaStream_t stream) {
+  return context().device.is_gpu() ? translate(function)
+                                   : kernel_at(function).for_launch(grid, block, arguments, stream);
+}
+
 cudaError_t note_launch(const void* function, dim3 grid, dim3 block, cudaError_t status) {
   Runtime& runtime = Runtime::current();
   const Kernel* kernel = runtime.on_launch ? runtime.find_kernel(function) : nullptr;
@@ -127,17 +134,22 @@ void add_launches(Functions& functions, Device& device) {
             llvm::ArrayRef(config->attrs, config->numAttrs),
             [](const auto& attribute) { return attribute.id == cudaLaunchAttributeCooperative; });
         if (cooperative) gradients().tell([](Tape& tape) { tape.called("a cooperative launch"); });
-        const void* handle = cooperative
-                                 ? translate(function)
-                                 : for_launch(function, config->gridDim, config->blockDim,
-                                              arguments, config->dynamicSmemBytes, config->stream);
+        const void* handle =
+            cooperative ? for_cooperative_launch(function, config->gridDim, config->blockDim,
+                                                 arguments, config->stream)
+                        : for_launch(function, config->gridDim, config->blockDim, arguments,
+                                     config->dynamicSmemBytes, config->stream);
         return note_launch(function, config->gridDim, config->blockDim,
                            with_children(context(), function, config->stream, [&] {
                              return CUVEE_DEVICES(cudaLaunchKernelExC)(config, handle, arguments);
                            }));
       });
-  // Its grid is sized by occupancy queries, which describe the general variant.
-  CUVEE_TRANSLATE(cudaLaunchCooperativeKernel);
+  CUVEE_DEFINE(cudaLaunchCooperativeKernel, [](auto* function, dim3 grid, dim3 block,
+                                               void** arguments, size_t shared, auto stream) {
+    return CUVEE_DEVICES(cudaLaunchCooperativeKernel)(
+        for_cooperative_launch(function, grid, block, arguments, stream), grid, block, arguments,
+        shared, stream);
+  });
   CUVEE_DEFINE(cudaFuncSetAttribute, [](auto* function, auto attribute, int value) {
     if (is_foreign(function))
       return CUVEE_DEVICES(cudaFuncSetAttribute)(function, attribute, value);

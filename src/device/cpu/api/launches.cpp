@@ -62,10 +62,10 @@ std::string describe_fault(const Kernel& kernel, const Fault& fault) {
                      fault.address);
 }
 
-void run_now(Launch launch, bool cooperative) {
+void run_now(Launch launch) {
   if (sticky_error != cudaSuccess) return;
   GridWorkspace workspace;
-  const auto address = reinterpret_cast<uintptr_t>(cooperative ? &workspace : nullptr);
+  const auto address = reinterpret_cast<uintptr_t>(launch.is_cooperative ? &workspace : nullptr);
   launch.state.workspace = {uint32_t(address >> 32), uint32_t(address)};
 
   const Kernel& kernel = *launch.kernel;
@@ -98,7 +98,8 @@ Launch prepare_launch(const void* handle, dim3 grid, dim3 block, void** argument
                              .dynamic_shared_bytes = uint32_t(dynamic_shared),
                              .multiprocessor_count = worker_count()},
                    .arguments = std::string(kernel.signature.packed_size, '\0'),
-                   .stack_limit = stack_limit()};
+                   .stack_limit = stack_limit(),
+                   .is_cooperative = cooperative};
   check_shape(kernel, launch.state, dynamic_shared);
   if (cooperative) {
     const uint64_t resident =
@@ -171,7 +172,7 @@ Work kernel_work(const cudaKernelNodeParamsV2& request, bool cooperative) {
   for (const kernel::Parameter& parameter : kernel.signature.parameters)
     owned->arguments.push_back(&owned->launch.arguments[parameter.offset]);
   Work work = {{.type = cudaGraphNodeTypeKernel, .kernel = request},
-               [owned, cooperative] { run_now(owned->launch, cooperative); },
+               [owned] { run_now(owned->launch); },
                kernel.plan.waits != 0};
   work.parameters.kernel.kernelParams = owned->arguments.data();
   return work;

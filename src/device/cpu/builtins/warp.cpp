@@ -28,20 +28,18 @@ Wide shuffle_wide(Word members, Wide value, Word source) {
 template <class Combine>
 Word reduce(Word members, Word value, Word neutral, Combine combine) {
   const Word lanes = present(members);
-  if (lanes == ~0U) {
+  // Not under a test, since shuffles in both arms of a branch would rule out lockstep.
+  Word total = value;
 #pragma unroll
-    for (Word distance = 16; distance > 0; distance /= 2) {
-      value = combine(value, cuvee_shuffle(members, value, lane() ^ distance));
-    }
-  } else {
-    Word total = neutral;
-    for (Word source = 0; source < 32; ++source) {
-      const Word other = cuvee_shuffle(members, value, source);
-      if (lanes >> source & 1) total = combine(total, other);
-    }
-    value = total;
+  for (Word distance = 16; distance > 0; distance /= 2)
+    total = combine(total, cuvee_shuffle(members, total, lane() ^ distance));
+  if (lanes == ~0U) return total;
+  total = neutral;
+  for (Word source = 0; source < 32; ++source) {
+    const Word other = cuvee_shuffle(members, value, source);
+    if (lanes >> source & 1) total = combine(total, other);
   }
-  return value;
+  return total;
 }
 
 template <class T>
