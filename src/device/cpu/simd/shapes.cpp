@@ -18,8 +18,13 @@ constexpr int64_t longest_stride = 1 << 20;
 Shape uniform(unsigned zeros = 0) { return {Shape::exact, 0, zeros}; }
 Shape likely(int64_t stride) { return {Shape::likely, stride}; }
 
+/// LLVM narrows a 64-bit index by moving it to the upper half and back.
+constexpr int64_t upper_half = int64_t{1} << 32;
+
 Shape tidy(Shape shape) {
-  if (shape.certainty == Shape::varying || std::abs(shape.stride) > longest_stride) return varying;
+  const int64_t unit = shape.stride % upper_half == 0 ? upper_half : 1;
+  if (shape.certainty == Shape::varying || std::abs(shape.stride / unit) > longest_stride)
+    return varying;
   shape.zeros = shape.has_base() ? std::min(shape.zeros, 31U) : 0;
   return shape;
 }
@@ -30,8 +35,9 @@ Shape sum(const Shape& a, const Shape& b) {
 }
 
 Shape scaled(const Shape& shape, int64_t factor) {
-  if (shape.stride != 0 && (factor > longest_stride || factor < -longest_stride)) return varying;
-  return tidy({shape.certainty, shape.stride * factor,
+  int64_t stride = 0;
+  if (__builtin_mul_overflow(shape.stride, factor, &stride) || stride == INT64_MIN) return varying;
+  return tidy({shape.certainty, stride,
                shape.zeros + unsigned(std::countr_zero(uint64_t(factor)))});
 }
 
@@ -79,6 +85,8 @@ Shapes::Shapes(llvm::Function& function, Structure& structure, unsigned lanes, b
       for (const llvm::Instruction& instruction : *node.block) {
         Shape shape = evaluate(instruction);
         if (!shape.is_uniform() && !can_stride(instruction.getType())) shape = varying;
+        if (std::abs(shape.stride) > longest_stride && !instruction.getType()->isIntegerTy(64))
+          shape = varying;
         Shape& known = shapes_[&instruction];
         shape = either(known, shape);
         changed |= std::exchange(known, shape) != shape;
