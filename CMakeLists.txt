@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
+include(cmake/environment.cmake)
 project(cuvee VERSION 0.1.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -34,6 +35,8 @@ target_link_libraries(libcuvee PRIVATE static_llvm PNG::PNG TBB::tbb)
 # LLVM stays hidden: PyTorch, Triton and Numba bring their own into the same process.
 target_link_options(libcuvee PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-Bsymbolic LINKER:-z,defs)
+# The hash is part of every key in the cache. Programs use libraries that Cuvee itself does not.
+target_link_options(libcuvee PRIVATE LINKER:--build-id=fast LINKER:--no-as-needed)
 # The functions of Clang that this file goes in front of.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/frontend/dialect.cpp)
 file(READ src/frontend/dialect.cpp dialect)
@@ -53,3 +56,4 @@ target_precompile_headers(cuvee-jupyter PRIVATE <xeus/xinterpreter.hpp>)
 target_link_libraries(cuvee-jupyter PRIVATE libcuvee xeus ${environment}/lib/libxeus-zmq.so pthread)
 
 include(cmake/python.cmake)
+include(cmake/install.cmake)

@@ -1,17 +1,9 @@
 # Defines `static_llvm`: Clang and LLVM as archives, with the X86 and NVPTX targets only.
 # Their own CMake packages would pull in the shared libraries.
-find_program(LLVM_CONFIG llvm-config REQUIRED)
-
-function(llvm_config result)
-  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE output
-    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  set(${result} "${output}" PARENT_SCOPE)
-endfunction()
-
-llvm_config(environment --prefix)
-llvm_config(archives --link-static --libnames
+execute_process(COMMAND ${environment}/bin/llvm-config --link-static --libnames
   x86 nvptx orcjit passes linker option coverage lto frontendopenmp frontenddriver frontendhlsl
-  windowsdriver plugins)
+  windowsdriver plugins
+  OUTPUT_VARIABLE archives OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 separate_arguments(archives)
 foreach(part CodeGen Frontend Driver Options Serialization Parse Sema APINotes Analysis
     AnalysisLifetimeSafety ASTMatchers Edit AST Lex Basic Support)

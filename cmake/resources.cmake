@@ -2,21 +2,32 @@
 # src/support/resources.hpp). Most of it is links into the environment; a bundle follows them.
 set(resources ${PROJECT_BINARY_DIR}/share/cuvee)
 set(cuda_root ${environment}/targets/x86_64-linux)
-file(GLOB cxx_headers ${environment}/lib/gcc/x86_64-conda-linux-gnu/*/include/c++)
+set(clang_headers ${environment}/lib/clang/22/include)
+file(GLOB cxx_headers RELATIVE ${environment}
+  ${environment}/lib/gcc/x86_64-conda-linux-gnu/*/include/c++)
 file(MAKE_DIRECTORY ${resources}/include ${resources}/lib)
 
 function(link_resource name target)
   file(CREATE_LINK ${target} ${resources}/${name} SYMBOLIC)
 endfunction()
 
+# A file or folder that another package owns, by its path in the environment.
+function(borrow name path)
+  if(NOT EXISTS ${environment}/${path})
+    message(FATAL_ERROR "${environment} has no ${path}: install the packages of environment.yml.")
+  endif()
+  link_resource(${name} ${environment}/${path})
+  set(borrowed "${borrowed}${name} ${path}\n" PARENT_SCOPE)
+endfunction()
+
 link_resource(include/cuvee ${PROJECT_SOURCE_DIR}/include)
-link_resource(include/cuda ${cuda_root}/include)
-link_resource(include/clang ${environment}/lib/clang/22/include)
-link_resource(include/c++ ${cxx_headers})
-link_resource(include/c ${environment}/x86_64-conda-linux-gnu/sysroot/usr/include)
-link_resource(lib/libdevice.bc ${environment}/nvvm/libdevice/libdevice.10.bc)
-link_resource(lib/libcudart.so.13 ${cuda_root}/lib/libcudart.so.13)
-link_resource(lib/libomp.so ${environment}/lib/libomp.so)
+link_resource(include/clang ${clang_headers})
+borrow(include/cuda targets/x86_64-linux/include)
+borrow(include/c++ ${cxx_headers})
+borrow(include/c x86_64-conda-linux-gnu/sysroot/usr/include)
+borrow(lib/libdevice.bc nvvm/libdevice/libdevice.10.bc)
+borrow(lib/libcudart.so.13 targets/x86_64-linux/lib/libcudart.so.13)
+borrow(lib/libomp.so lib/libomp.so)
 
 # Makes lib/NAME.bc, a library of bitcode to inline into kernels, from the files in a folder.
 function(add_builtins library folder)

@@ -326,6 +326,17 @@ def test_show(cuvee):
     assert "fill(int*)" in cuvee.error("show", "ir", "-DVALUE=5", name, "fil")
 
 
+def test_help_and_version(cuvee):
+    usage = cuvee.output("--help")
+    assert all(command in usage for command in ("run", "repl", "show", "jupyter", "info"))
+    assert cuvee.output("run", "-O2", "-h") == usage
+    assert cuvee.output("--version").lower() in cuvee.output("info").lower()
+    name = cuvee.write("echo.cu", "int main(int, char** words) { puts(words[1]); }")
+    assert cuvee.output("run", name, "--", "--help") == "--help\n"
+    assert "cuvee run echo.cu" in cuvee.error(name)
+    assert "--help" in cuvee.error("walk")
+
+
 def test_info(cuvee):
     text = cuvee.output("info", CUVEE_THREADS="3")
     assert "3 threads" in text

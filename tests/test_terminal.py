@@ -1,4 +1,7 @@
-"""The interpreter on a terminal."""
+"""The interpreter, and long waits, on a terminal."""
+
+import os
+import time
 
 import pexpect
 
@@ -33,3 +36,30 @@ def test_editing_completion_colour_and_history(cuvee):
     assert terminal.exitstatus == 0
     with start(cuvee) as terminal:
         type_in(terminal, "\033[A\r", "\n777\r")
+
+
+def write_slow_program(cuvee):
+    """It compiles for as long as its header, a pipe, stays open."""
+    cuvee.write("slow.c", 'int puts(const char*);\nint main() { puts(\n#include "word"\n); }')
+    os.mkfifo(cuvee.folder / "word")
+    return cuvee.folder / "word"
+
+
+def test_a_long_compile_is_shown_and_then_wiped(cuvee):
+    header = write_slow_program(cuvee)
+    settings = {**cuvee.environment, "TERM": "xterm"}
+    with pexpect.spawn(
+        "cuvee run slow.c", cwd=cuvee.folder, env=settings, encoding="utf-8", timeout=120
+    ) as terminal:
+        terminal.expect(r"cuvee: compiling slow\.c \(\d+ s\)")
+        header.write_text('"done"')
+        terminal.expect_exact("\033[Kdone\r\n")
+
+
+def test_a_pipe_is_told_nothing_of_a_long_compile(cuvee):
+    header = write_slow_program(cuvee)
+    with cuvee.start("run", "slow.c", TERM="xterm") as process:
+        with header.open("w") as pipe:
+            time.sleep(1.5)
+            pipe.write('"done"')
+        assert process.communicate() == ("done\n", "")

@@ -12,14 +12,17 @@
 
 namespace {
 
-constexpr const char* usage = R"(usage: cuvee [COMMAND]
+constexpr const char* usage = R"(Cuvee runs CUDA C++ at once, on an NVIDIA GPU or on the CPU.
 
-  repl [FLAGS] [FILE...]                run cells as they are typed or piped; the default
+usage: cuvee [COMMAND]
+
   run [FLAGS] FILE... [-- ARGS]         compile .cu, .cpp and .c files, and run main
+  repl [FLAGS] [FILE...]                run cells as they are typed or piped; the default
   show ptx|asm|ir [FLAGS] FILE KERNEL   print what the compiler makes of a kernel
-  show gradient [FLAGS] FILE KERNEL     explain what its gradient recomputes, saves and adds atomically
+  show gradient [FLAGS] FILE KERNEL     explain what its gradient recomputes and saves
   jupyter install [FLAGS]               register the Jupyter kernel
   info                                  list the devices, toolkit and cache in use
+  --help, --version
 
 flags:
   --device auto|gpu|cpu   where kernels run; auto is the GPU if there is one
@@ -30,7 +33,21 @@ environment:
   CUVEE_DEVICE      the default for --device
   CUVEE_THREADS     how many threads the CPU device uses
   CUVEE_CACHE_DIR   where compiled code is kept
+  CUVEE_TRACE       if set, print each step of compiling with its time
+
+examples:
+  cuvee run -Iinclude -DN=1024 main.cu solver.cu -- input.dat
+  cuvee run --check main.cu
+  echo 'sqrtf(2)' | cuvee
+
+In the interpreter, %help lists its commands. From Python, `import cuvee`.
 )";
+
+bool asks_for_help(const std::vector<std::string>& words) {
+  // What follows -- is the program's.
+  return std::any_of(words.begin(), std::ranges::find(words, "--"),
+                     [](const std::string& word) { return word == "--help" || word == "-h"; });
+}
 
 [[noreturn]] void run_jupyter(std::vector<std::string> words) {
   if (!words.empty() && words.back() == "install")
@@ -53,8 +70,7 @@ int dispatch(const std::vector<std::string>& words) {
   const std::string command = position < rest.size() ? rest[position] : "";
   if (position < rest.size()) rest.erase(rest.begin() + std::ptrdiff_t(position));
 
-  if (command == "--help" || command == "-h" || command == "help" ||
-      rest == std::vector<std::string>{"--help"}) {
+  if (command == "help" || asks_for_help(words)) {
     std::fputs(usage, stdout);
   } else if (command == "--version") {
     std::puts("cuvee " CUVEE_VERSION);
@@ -70,7 +86,11 @@ int dispatch(const std::vector<std::string>& words) {
     std::fputs(cuvee::info_command(rest).c_str(), stdout);
   } else {
     std::fprintf(stderr, "cuvee: error: unknown command '%s'\n", command.c_str());
-    std::fputs(usage, stderr);
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(command, ignored))
+      std::fprintf(stderr, "To run that file: cuvee run %s\n", command.c_str());
+    else
+      std::fputs("`cuvee --help` lists the commands.\n", stderr);
     return 2;
   }
   return 0;

@@ -19,6 +19,9 @@ struct CompileFailure : Error {
   using Error::Error;
 };
 
+/// Where one of the files that come with Cuvee is, such as "include/clang/stddef.h".
+std::string resource_path(const std::string& name);
+
 /// Whether CUVEE_DEVICE, or the machine, makes the GPU the default.
 bool prefers_gpu();
 

@@ -43,6 +43,8 @@ std::span<Span> merge(std::span<Span> spans) {
 
 }  // namespace
 
+std::string resource_path(const std::string& name) { return resource(name); }
+
 struct Program::State {
   State(bool on_gpu, const std::vector<std::string>& flags)
       : device(embedding::device(on_gpu)),

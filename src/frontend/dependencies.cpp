@@ -58,7 +58,7 @@ class RecordingFileSystem : public vfs::ProxyFileSystem {
     auto contents = llvm::MemoryBuffer::getFile(path, false, false, true);
     if (!contents) return contents.getError();
     dependencies_.note_contents(absolute(path), stamp, (*contents)->getBuffer());
-    if (!absolute(path).starts_with(own_headers_)) {
+    if (!is_own_header(absolute(path))) {
       std::string text = (*contents)->getBuffer().str();
       respell_for_clang(text);
       contents = llvm::MemoryBuffer::getMemBufferCopy(text);
@@ -81,10 +81,9 @@ class RecordingFileSystem : public vfs::ProxyFileSystem {
   void note_lookup(const llvm::Twine& path, bool exists) {
     const std::string full = absolute(path);
     // Most look-ups are among our own headers, which are never added to one at a time.
-    if (!full.starts_with(own_headers_)) dependencies_.note_lookup(full, exists);
+    if (!is_own_header(full)) dependencies_.note_lookup(full, exists);
   }
 
-  const std::string own_headers_ = resource("include");
   vfs::InMemoryFileSystem memory_;
   Dependencies& dependencies_;
 };

@@ -10,6 +10,7 @@
 #include <format>
 
 #include "frontend/leading_includes.hpp"
+#include "support/activity.hpp"
 #include "support/trace.hpp"
 
 namespace cuvee::frontend {
@@ -144,6 +145,7 @@ class Chain {
       if (header.dependencies.unchanged()) return header;
     }
     const Trace trace("precompile", path);
+    const Activity activity("precompiling headers, which later runs will reuse");
     ClangJob job = job_;
     llvm::append_range(job.arguments, arguments);
     job.file = path;

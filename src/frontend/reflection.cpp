@@ -15,6 +15,7 @@
 
 #include "frontend/precompiled.hpp"
 #include "kernel/address_space.hpp"
+#include "support/activity.hpp"
 #include "support/trace.hpp"
 
 namespace cuvee::frontend {
@@ -219,6 +220,7 @@ DeviceUnit compile_device_unit(const std::string& file, const std::string& sourc
     }
   }
 
+  const Activity activity("compiling " + file);
   Dependencies of_headers;
   const ClangJob job = with_prelude
                            ? plan_parse(Side::cuda_device, options, file, source, cache, of_headers)

@@ -9,6 +9,7 @@
 #include "frontend/dialect.hpp"
 #include "frontend/host_code.hpp"
 #include "frontend/precompiled.hpp"
+#include "support/activity.hpp"
 #include "support/error.hpp"
 #include "support/trace.hpp"
 
@@ -81,6 +82,7 @@ Unit compile_unit(const std::string& file, const std::string& source, const Opti
     }
   }
 
+  const Activity activity("compiling " + file);
   auto pending = std::async(std::launch::async, [&] {
     return is_cuda(side) ? compile_side(Side::cuda_device, unit, source, options, cache)
                          : CompiledSide();

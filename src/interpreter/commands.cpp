@@ -2,6 +2,8 @@
 
 #include <llvm/Config/llvm-config.h>
 
+#include <filesystem>
+
 #include "interpreter/program.hpp"
 #include "interpreter/show.hpp"
 #include "support/error.hpp"
@@ -37,15 +39,18 @@ std::string info_command(std::span<const std::string> words) {
   try {
     gpu = open_device("gpu")->description();
   } catch (const Error& error) {
-    gpu = std::format("none ({})", error.what());
+    llvm::StringRef reason = error.what();
+    reason.consume_front("there is no GPU: ");
+    gpu = std::format("none: {}", reason);
   }
   const Cache cache;
   return std::format(
-      "Cuvee {}\ndevice:  {}\ngpu:     {}\ncpu:     {}\ntoolkit: CUDA {}.{} and Clang {}, in "
-      "{}\ncache:   {}{}\n",
+      "Cuvee {}\ndevice:  {}\ngpu:     {}\ncpu:     {}\ntoolkit: CUDA {}.{}, in {}\n"
+      "clang:   {}, built in\ncache:   {}{}\n",
       CUVEE_VERSION, open_device(options.device)->is_gpu() ? "gpu" : "cpu", gpu,
       open_device("cpu")->description(), CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
-      LLVM_VERSION_STRING, resource(""), cache.folder(), cache.writable() ? "" : " (not writable)");
+      std::filesystem::canonical(resource("include/cuda")).parent_path().string(),
+      LLVM_VERSION_STRING, cache.folder(), cache.writable() ? "" : " (not writable)");
 }
 
 }  // namespace cuvee

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cuvee/detail/value_writer.hpp"
+#include "support/activity.hpp"
 #include "support/error.hpp"
 #include "support/trace.hpp"
 
@@ -70,6 +71,7 @@ std::optional<Failure> Session::call(const std::function<void()>& body) {
   begin_interruptible();
   std::optional<Failure> failure = run_guarded(body);
   bool interrupted = end_interruptible();
+  if (failure) Activity::end_all();
   if (launches_) {
     std::optional<Failure> on_device;
     begin_interruptible();

@@ -204,6 +204,7 @@ NB_MODULE(_cuvee, module) {  // NOLINT(performance-unnecessary-value-param)
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   const nb::exception<embedding::CompileFailure> compile_error(module, "CompileError", error);
   module.attr("version") = CUVEE_VERSION;
+  module.def("resource_path", &embedding::resource_path);
   module.def("prefers_gpu", &embedding::prefers_gpu, Released());
   module.def("runtime_function", [](bool on_gpu, const std::string& name) {
     return number(embedding::runtime_function(on_gpu, name));

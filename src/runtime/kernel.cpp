@@ -5,6 +5,7 @@
 #include "kernel/prepare.hpp"
 #include "runtime/gradients/derivatives.hpp"
 #include "runtime/specialisation.hpp"
+#include "support/activity.hpp"
 #include "support/error.hpp"
 
 namespace cuvee::runtime {
@@ -66,6 +67,7 @@ const kernel::Prepared& Kernel::prepared() {
   checked_.reset();
   for (auto& [number, gpu] : gpus_) gpu.variants.clear();
   Bytes bitcode = context_.cache.load_or_build(key, [&] {
+    const Activity activity("compiling the kernel " + kernel::display_name(symbol_));
     kernel::prepare(*module, portable);
     return write_bitcode(*module);
   });
@@ -88,6 +90,7 @@ const kernel::Prepared& Kernel::prepared_for(const kernel::Facts& facts) {
   if (!facts.checked) return plain;
   if (checked_) return *checked_;
   Bytes bitcode = context_.cache.load_or_build(cache_key("checked", prepared_key_), [&] {
+    const Activity activity("compiling the kernel " + kernel::display_name(symbol_));
     const OwnedModule module = link();
     context_.device.add_checks(*module);
     kernel::prepare(*module, true);
@@ -98,6 +101,7 @@ const kernel::Prepared& Kernel::prepared_for(const kernel::Facts& facts) {
 }
 
 std::string Kernel::compile(const kernel::Facts& facts, Stage stage) {
+  const Activity activity("compiling the kernel " + kernel::display_name(symbol_));
   const OwnedModule module = read_bitcode(prepared_for(facts).bitcode.view());
   kernel::specialise(*module, prepared_for(facts).signature, facts);
   try {

@@ -37,7 +37,7 @@ std::string users_line_in(const Function& function, uint64_t offset) {
             {llvm::DILineInfoSpecifier::FileLineInfoKind::RelativeFilePath});
     for (uint32_t depth = 0; depth < calls.getNumberOfFrames(); ++depth) {
       const llvm::DILineInfo& call = calls.getFrame(depth);
-      if (call.Line != 0 && !call.FileName.starts_with(resource("include")))
+      if (call.Line != 0 && !is_own_header(call.FileName))
         return std::format("{}:{}", call.FileName, call.Line);
     }
   }

@@ -121,9 +121,8 @@ bool is_only_read(const llvm::Value& pointer) {
 }
 
 const llvm::DILocation* users_location(const llvm::DebugLoc& inlined) {
-  static const std::string headers = resource("include");
   const llvm::DILocation* location = inlined.get();
-  while (location && location->getInlinedAt() && location->getFilename().starts_with(headers)) {
+  while (location && location->getInlinedAt() && is_own_header(location->getFilename())) {
     location = location->getInlinedAt();
   }
   return location;

@@ -11,7 +11,7 @@ from ._builder import Builder
 from ._calls import Intrinsic
 from ._types import Refusal, Value, pack, scalar
 
-_HEADER = "../share/cuvee/include/clang/__clang_cuda_libdevice_declares.h"
+_HEADER = "include/clang/__clang_cuda_libdevice_declares.h"
 _TYPES = {
     "float": "f4",
     "double": "f8",
@@ -26,7 +26,7 @@ _TYPES = {
 
 @functools.cache
 def _declarations() -> dict[str, tuple[str, list[str]]]:
-    text = " ".join((Path(_cuvee.__file__).parent / _HEADER).read_text().split())
+    text = " ".join(Path(_cuvee.resource_path(_HEADER)).read_text().split())
     found = re.findall(r"__DEVICE__ ([\w ]+) __nv_(\w+)\(([^)]*)\);", text)
     return {
         name: (result, [each.partition("__")[0].strip() for each in given.split(",")])

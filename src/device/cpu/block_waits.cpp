@@ -14,9 +14,8 @@ namespace {
 constexpr const char* mark = "cuvee.waits-for-blocks";
 
 bool is_between_blocks(const llvm::DILocation& location) {
-  static const std::string headers = resource("include");
-  llvm::StringRef file = location.getFilename();
-  return file.consume_front(headers) &&
+  const llvm::StringRef file = location.getFilename();
+  return is_own_header(file) &&
          (file.ends_with("/single_pass_scan_operators.cuh") ||
           file.ends_with("/agent_radix_sort_onesweep.cuh") ||
           location.getScope()->getSubprogram()->getName() == "sync_grids_wait");

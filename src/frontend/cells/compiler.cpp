@@ -1,6 +1,7 @@
 #include "frontend/cells/compiler.hpp"
 
 #include "frontend/cells/parser.hpp"
+#include "support/activity.hpp"
 #include "support/error.hpp"
 #include "support/trace.hpp"
 
@@ -41,6 +42,7 @@ CellCompiler::Result CellCompiler::submit(const CellRequest& request) {
 
 CellCompiler::Result CellCompiler::compile(const std::string& name, const std::string& text) {
   const Trace trace("compile", name);
+  const Activity activity("compiling " + name);
   CellRequest request = {.number = depth(), .name = name, .text = text};
   Result result = submit(request);
   if (result.host.failed_in_old_instances || result.device.failed_in_old_instances) {

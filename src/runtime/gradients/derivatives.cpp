@@ -4,6 +4,7 @@
 #include "autodiff/footprint.hpp"
 #include "autodiff/prepare.hpp"
 #include "autodiff/textures.hpp"
+#include "support/activity.hpp"
 #include "support/error.hpp"
 
 namespace cuvee::runtime {
@@ -17,6 +18,7 @@ Derivatives::Derivatives(Context& context, std::string symbol, const Kernel& ori
     : context_(context), symbol_(std::move(symbol)), original_(original) {
   const OwnedModule linked = original.link();
   bitcode_ = context.cache.load_or_build(cache_key("differentiable", write_bitcode(*linked)), [&] {
+    const Activity activity("differentiating " + kernel::display_name(symbol_));
     autodiff::prepare(*linked);
     return write_bitcode(*linked);
   });
@@ -34,6 +36,7 @@ Derivatives::Generated& Derivatives::generate(const autodiff::Request& request) 
   if (const auto known = generated_.find(key); known != generated_.end()) return known->second;
   const Bytes record =
       context_.cache.load_or_build(cache_key("derivative", bitcode_.view(), key), [&] {
+        const Activity activity("differentiating " + kernel::display_name(symbol_));
         const OwnedModule module = read_bitcode(bitcode_.view());
         try {
           const autodiff::Derivative derivative = autodiff::differentiate(*module, request);

@@ -42,8 +42,7 @@ void forbid_speculation(llvm::Module& module, bool forbidden) {
 }  // namespace
 
 bool is_library(const llvm::DIScope* scope) {
-  static const std::string headers = resource("include");
-  return !scope || scope->getFilename().starts_with(headers);
+  return !scope || is_own_header(scope->getFilename());
 }
 
 uint32_t Marks::add(Site site, const llvm::Instruction& where) {
