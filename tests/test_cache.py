@@ -2,6 +2,8 @@
 
 import os
 import random
+import shutil
+import subprocess
 import time
 
 import pytest
@@ -194,3 +196,73 @@ def test_a_varying_argument_causes_few_compiles(on_device):
         }
     """
     assert 1 < steps(on_device, on_device.write("a.cu", source)).count("compile for") <= 8
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'const char text[] = {\n#embed "text.txt"\n, 0};',
+        'asm(".section .rodata; text: .incbin \\"text.txt\\"; .byte 0");\nextern const char text[];',
+    ],
+    ids=["embed", "incbin"],
+)
+def test_a_changed_file_of_data(cuvee, source):
+    name = cuvee.write("a.c", f"int puts(const char*);\n{source}\nint main() {{ puts(text); }}")
+    for text in ("one", "two"):
+        cuvee.write("text.txt", text)
+        assert cuvee.output("run", name) == text + "\n"
+
+
+def test_a_changed_processor(cuvee):
+    source = f"__global__ void k() {{ printf({str(cuvee.folder.name)!r}); }}".replace("'", '"')
+    name = cuvee.write("a.cu", source + "int main() { k<<<1, 1>>>(); }")
+    for processor, is_new in (("x86-64", True), ("x86-64-v2", True), ("x86-64", False)):
+        result = cuvee("run", name, CUVEE_CPU=processor, CUVEE_TRACE="1")
+        assert result.stdout == cuvee.folder.name
+        assert ("compile for" in result.stderr) == is_new
+
+
+SMALL = '#include "value.h"\nint printf(const char*, ...);\nint main() { printf("%d", VALUE); }'
+
+
+def test_sixteen_processes_on_a_cache_that_comes_and_goes(cuvee, cache):
+    name = cuvee.write("small.c", SMALL)
+    processes = [
+        cuvee.start("run", f"-DOTHER={n % 4}", name, CUVEE_CACHE_MB="1") for n in range(16)
+    ]
+    while any(process.poll() is None for process in processes):
+        shutil.rmtree(cache, ignore_errors=True)
+        time.sleep(0.01)
+    assert [process.communicate() for process in processes] == [("1", "")] * 16
+
+
+@pytest.mark.parametrize("kilobytes", [0, 4])
+def test_no_room_only_costs_time(cuvee, cache, kilobytes):
+    command = ["bash", "-c", f"ulimit -f {kilobytes}; cuvee run {cuvee.write('small.c', SMALL)}"]
+    for _ in range(2):
+        result = subprocess.run(
+            command, cwd=cuvee.folder, env=cuvee.environment, capture_output=True, check=True
+        )
+        assert (result.stdout, result.stderr) == (b"1", b"")
+
+
+def test_a_home_that_cannot_be_written(cuvee, cache):
+    # Not even root can make a folder in /proc.
+    settings = {"HOME": "/proc", "XDG_CACHE_HOME": "/proc/cache", "CUVEE_CACHE_DIR": ""}
+    result = cuvee("run", cuvee.write("small.c", SMALL), **settings)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "1", "")
+    assert "(not writable)" in cuvee.output("info", **settings)
+
+
+def test_entries_that_another_user_could_have_made_are_not_used(cuvee, cache):
+    name = cuvee.write("small.c", SMALL)
+    steps(cuvee, name)
+    for harm in (
+        lambda entry: entry.chmod(0o666),
+        lambda entry: entry.symlink_to(entry.rename(cuvee.folder / entry.name)),
+        lambda entry: (entry.unlink(), os.mkfifo(entry)),
+    ):
+        assert "parse" not in steps(cuvee, name)
+        for entry in list(cache.glob("llvmcache-*")):
+            harm(entry)
+        assert "parse" in steps(cuvee, name)

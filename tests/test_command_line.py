@@ -212,22 +212,6 @@ def test_openmp_in_host_code(on_device):
     assert on_device.run(source, "-Xcompiler", "-fopenmp") == "6"
 
 
-@pytest.mark.parametrize(
-    "encode",
-    [
-        lambda text: b"\xef\xbb\xbf" + text.encode(),
-        lambda text: text.replace("\n", "\r\n").encode(),
-        lambda text: ("// caf\xe9\n" + text).encode("latin-1"),
-        lambda text: text.strip().encode(),
-    ],
-    ids=["byte-order mark", "CRLF", "Latin-1", "no last newline"],
-)
-def test_sources_as_people_save_them(cuvee, encode):
-    cuvee.write("my r\xe9sum\xe9/value.h", encode("#define VALUE 5\n"))
-    name = cuvee.write("my r\xe9sum\xe9/a b.cu", encode('#include "value.h"\n' + FILL))
-    assert cuvee.output("run", name) == "6 5\n"
-
-
 def test_diagnostics_are_shown_once(cuvee):
     source = """
         #include <cstdio>

@@ -33,17 +33,20 @@ class _Build:
 
     def __init__(self, source: _Source, on_gpu: bool) -> None:
         self.program = _cuvee.Program(on_gpu, source.flags)
-        description, self.warnings = self.program.add(source.file, source.text, True)
+        description, self.warnings = self._add(source.file, source.text)
         self.description: Description = json.loads(description)
         self._source = source
         self._instances: dict[str, Description] = {}
+
+    def _add(self, file: str, text: str) -> tuple[str, str]:
+        return self.program.add(os.fsencode(file), text.encode(errors="surrogateescape"), True)
 
     def instantiate(self, launch: Instantiation) -> Description:
         if launch.source not in self._instances:
             headers = "".join(f"#include <{name}>\n" for name in launch.headers)
             lacks_header = any(name not in self._source.text for name in launch.headers)
             text = f"{headers}#line 1\n{self._source.text}" if lacks_header else self._source.text
-            description, _ = self.program.add(self._source.file, text + launch.source, True)
+            description, _ = self._add(self._source.file, text + launch.source)
             self._instances[launch.source] = json.loads(description)["chosen"]
         return self._instances[launch.source]
 
@@ -281,7 +284,7 @@ def compile(
         f"-D{name}={spell_explicit(value) if isinstance(value, bool | type) else value}"
         for name, value in (defines or {}).items()
     ]
-    module = Module(_Source(source, file, tuple(words)))
+    module = Module(_Source(source.removeprefix("\ufeff"), file, tuple(words)))
     if module._state.home.warnings:
         warnings.warn(f"\n{module._state.home.warnings}", stacklevel=2)
     return module
@@ -295,4 +298,6 @@ def load(
 ) -> Module:
     """Compiles a file of CUDA C++."""
     file = Path(path).absolute()
-    return compile(file.read_text(errors="replace"), flags, defines=defines, file=str(file))
+    # Bytes that are not UTF-8 reach the compiler as they are.
+    text = file.read_bytes().decode(errors="surrogateescape")
+    return compile(text, flags, defines=defines, file=str(file))

@@ -43,23 +43,18 @@ std::string take_buffered_input() {
 }
 
 /// Never waits for a line, since whoever writes may be waiting for this cell's output.
-bool next_line_continues(const std::string& cell) {
+std::string peek_line() {
   const int flags = fcntl(STDIN_FILENO, F_GETFL);
   fcntl(STDIN_FILENO, F_SETFL, flags | O_NONBLOCK);
-  const std::string line = read_line();
+  std::string line = read_line();
   fcntl(STDIN_FILENO, F_SETFL, flags);
   std::clearerr(stdin);
   put_back(line);
-  return Interpreter::continues(cell, line);
+  return line;
 }
 
 std::optional<std::string> read_piped_cell() {
-  std::string cell;
-  for (std::string line; !(line = read_line()).empty();) {
-    cell += line;
-    if (Interpreter::judge(cell) != Interpreter::Status::incomplete && !next_line_continues(cell))
-      break;
-  }
+  const std::string cell = Interpreter::read_cell(read_line, peek_line);
   return cell.empty() ? std::nullopt : std::optional(cell);
 }
 

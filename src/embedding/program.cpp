@@ -1,8 +1,11 @@
+#include <llvm/Support/JSON.h>
+
 #include <cstdio>
 
 #include "embedding/devices.hpp"
 #include "embedding/embedding.hpp"
 #include "frontend/reflection.hpp"
+#include "frontend/source.hpp"
 #include "interpreter/host_linker.hpp"
 #include "runtime/gradients/derivatives.hpp"
 #include "support/error.hpp"
@@ -105,8 +108,11 @@ bool Program::on_gpu() const { return state_.on_gpu; }
 
 Program::Compiled Program::add(const std::string& file, const std::string& source,
                                bool with_prelude) {
-  frontend::DeviceUnit unit =
-      frontend::compile_device_unit(file, source, state_.options, cache(), with_prelude);
+  frontend::DeviceUnit unit = frontend::compile_device_unit(
+      file, frontend::without_byte_order_mark(file, source), state_.options, cache(), with_prelude);
+  // A file's name, or a message in it, may be in any encoding.
+  if (!llvm::json::isUTF8(unit.diagnostics))
+    unit.diagnostics = llvm::json::fixUTF8(unit.diagnostics);
   if (unit.failed) throw CompileFailure(unit.diagnostics);
   const std::scoped_lock lock(state_.mutex);
   state_.may_cooperate |= unit.bitcode.view().find("sync_grids") != std::string_view::npos;

@@ -12,6 +12,7 @@
 #include <clang/Serialization/ASTWriter.h>
 
 #include "frontend/closed_libraries.hpp"
+#include "frontend/nesting.hpp"
 #include "support/error.hpp"
 #include "support/target.hpp"
 
@@ -111,8 +112,7 @@ class ModuleAction : public clang::EmitLLVMOnlyAction {
       : EmitLLVMOnlyAction(result.module.context.get()), result_(result) {}
 
   bool BeginSourceFileAction(clang::CompilerInstance& compiler) override {
-    compiler.getPreprocessor().addPPCallbacks(
-        std::make_unique<RepeatabilityWatcher>(result_, false));
+    watch_preprocessor(compiler, result_);
     return EmitLLVMOnlyAction::BeginSourceFileAction(compiler);
   }
 
@@ -153,8 +153,7 @@ class HeaderAction : public clang::ASTFrontendAction {
   std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler,
                                                         llvm::StringRef) override {
     compiler.getLangOpts().CompilingPCH = true;
-    compiler.getPreprocessor().addPPCallbacks(
-        std::make_unique<RepeatabilityWatcher>(result_, true));
+    watch_preprocessor(compiler, result_);
     compiler.getPreprocessor().addPPCallbacks(std::make_unique<QuestionWatcher>(result_));
     return std::make_unique<HeaderWriter>(
         compiler.getPreprocessor(), compiler.getModuleCache(), "", "", buffer_,
@@ -173,6 +172,12 @@ class HeaderAction : public clang::ASTFrontendAction {
 };
 
 }  // namespace
+
+void watch_preprocessor(clang::CompilerInstance& compiler, ClangReport& report) {
+  compiler.getPreprocessor().addPPCallbacks(
+      std::make_unique<RepeatabilityWatcher>(report, compiler.getLangOpts().CompilingPCH != 0));
+  limit_nesting(compiler.getPreprocessor());
+}
 
 void run_action(const ClangJob& job, clang::FrontendAction& action, ClangReport& report) {
   initialize_targets();
@@ -204,7 +209,7 @@ void run_action(const ClangJob& job, clang::FrontendAction& action, ClangReport&
   compiler.setVirtualFileSystem(recording_file_system(job.virtual_files, report.dependencies));
   compiler.createDiagnostics(&collector, false);
   compiler.setVerboseOutputStream(llvm::nulls());
-  report.failed |= !compiler.ExecuteAction(action);
+  on_large_stack([&] { report.failed |= !compiler.ExecuteAction(action); });
 }
 
 std::string merge_diagnostics(const std::vector<Diagnostic>& host,

@@ -10,8 +10,9 @@
 #include "support/ir.hpp"
 
 namespace clang {
+class CompilerInstance;
 class FrontendAction;
-}
+}  // namespace clang
 
 namespace cuvee::frontend {
 
@@ -56,6 +57,9 @@ struct ParsedHeader : ClangReport {
 /// The host side's messages, and then those that only the device side has.
 std::string merge_diagnostics(const std::vector<Diagnostic>& host,
                               const std::vector<Diagnostic>& device);
+
+/// Every action calls this before it parses. It limits nesting, and sets `repeatable`.
+void watch_preprocessor(clang::CompilerInstance& compiler, ClangReport& report);
 
 void run_action(const ClangJob& job, clang::FrontendAction& action, ClangReport& report);
 ParsedModule parse_to_module(const ClangJob& job);

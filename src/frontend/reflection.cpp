@@ -147,8 +147,17 @@ class Describer {
 
 class ReflectingAction : public clang::EmitLLVMOnlyAction {
  public:
-  ReflectingAction(llvm::LLVMContext& context, DeviceUnit& unit, bool has_own_headers)
-      : EmitLLVMOnlyAction(&context), unit_(unit), has_own_headers_(has_own_headers) {}
+  ReflectingAction(llvm::LLVMContext& context, DeviceUnit& unit, ClangReport& report,
+                   bool has_own_headers)
+      : EmitLLVMOnlyAction(&context),
+        unit_(unit),
+        report_(report),
+        has_own_headers_(has_own_headers) {}
+
+  bool BeginSourceFileAction(clang::CompilerInstance& compiler) override {
+    watch_preprocessor(compiler, report_);
+    return EmitLLVMOnlyAction::BeginSourceFileAction(compiler);
+  }
 
   void EndSourceFileAction() override {
     EmitLLVMOnlyAction::EndSourceFileAction();
@@ -197,6 +206,7 @@ class ReflectingAction : public clang::EmitLLVMOnlyAction {
   }
 
   DeviceUnit& unit_;
+  ClangReport& report_;
   bool has_own_headers_;
 };
 
@@ -230,12 +240,12 @@ DeviceUnit compile_device_unit(const std::string& file, const std::string& sourc
                                !options.forced_includes.empty() ||
                                llvm::Regex("# *include *\"").match(source);
   const std::unique_ptr<llvm::LLVMContext> context = make_context();
-  ReflectingAction action(*context, unit, has_own_headers);
   ClangReport report;
+  ReflectingAction action(*context, unit, report, has_own_headers);
   run_action(job, action, report);
   unit.diagnostics = merge_diagnostics(report.diagnostics, {});
   unit.failed = report.failed || !unit.bitcode;
-  if (!unit.failed) {
+  if (!unit.failed && report.repeatable) {
     RecordWriter writer;
     report.dependencies.merge(of_headers);
     report.dependencies.write(writer);

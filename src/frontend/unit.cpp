@@ -1,6 +1,6 @@
 #include "frontend/unit.hpp"
 
-#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/IR/InlineAsm.h>
 
 #include <filesystem>
 #include <future>
@@ -9,6 +9,7 @@
 #include "frontend/dialect.hpp"
 #include "frontend/host_code.hpp"
 #include "frontend/precompiled.hpp"
+#include "frontend/source.hpp"
 #include "support/activity.hpp"
 #include "support/error.hpp"
 #include "support/trace.hpp"
@@ -24,10 +25,16 @@ Side host_side(const std::string& file, const Options& options) {
   fail("cannot tell the language of '{}': name it .cu, .cpp or .c, or pass -x cu", file);
 }
 
-std::string read_source(const std::string& file) {
-  const auto contents = llvm::MemoryBuffer::getFileAsStream(file);
-  if (!contents) fail("cannot read '{}': {}", file, contents.getError().message());
-  return (*contents)->getBuffer().str();
+/// Those are files that Clang never sees, so their changes would go unnoticed.
+bool assembler_reads_files(llvm::Module& module) {
+  const auto reads = [](llvm::StringRef text) {
+    return text.contains(".incbin") || text.contains(".include");
+  };
+  return reads(module.getModuleInlineAsm()) ||
+         llvm::any_of(collect<llvm::CallInst>(module), [&](const llvm::CallInst* call) {
+           const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand());
+           return assembly && reads(assembly->getAsmString());
+         });
 }
 
 struct CompiledSide : ClangReport {
@@ -48,6 +55,7 @@ CompiledSide compile_side(Side side, const Unit& unit, std::string source, Optio
   parsed.dependencies.merge(of_headers);
   std::string code;
   if (!parsed.failed) {
+    parsed.repeatable &= !assembler_reads_files(*parsed.module);
     code = side == Side::cuda_device ? write_bitcode(*parsed.module)
                                      : compile_host_code(*parsed.module, unit.name, options);
   }

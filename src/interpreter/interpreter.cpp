@@ -1,11 +1,11 @@
 #include "interpreter/interpreter.hpp"
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/MemoryBuffer.h>
 
 #include <set>
 
 #include "frontend/cells/completeness.hpp"
+#include "frontend/source.hpp"
 #include "interpreter/restart.hpp"
 #include "interpreter/show.hpp"
 #include "support/error.hpp"
@@ -220,9 +220,7 @@ class LiveInterpreter final : public Interpreter {
   }
 
   Outcome load(const std::string& path) {
-    const auto contents = llvm::MemoryBuffer::getFileAsStream(path);
-    if (!contents) fail("cannot read '{}': {}", path, contents.getError().message());
-    return session_.run_cell(path, (*contents)->getBuffer().str());
+    return session_.run_cell(path, frontend::read_source(path));
   }
 
   Outcome link(const std::string& name) {
@@ -276,14 +274,26 @@ void Interpreter::check_flags(std::span<const std::string> words) {
 
 Interpreter::Status Interpreter::judge(const std::string& text) {
   llvm::StringRef code = llvm::StringRef(text).ltrim();
-  if (is_command(code) && !code.consume_front("%timeit")) {
-    return code.rtrim().contains('\n') ? judge(code.split('\n').second.str()) : Status::complete;
-  }
-  return Status(frontend::judge_completeness(code.str()));
+  while (is_command(code) && !code.consume_front("%timeit")) code = code.split('\n').second.ltrim();
+  return Status(frontend::judge_completeness(code));
 }
 
-bool Interpreter::continues(const std::string& cell, const std::string& line) {
-  return !is_command(cell) && frontend::continues(cell, line);
+std::string Interpreter::read_cell(const std::function<std::string()>& read_line,
+                                   const std::function<std::string()>& peek_line) {
+  std::string text = frontend::without_byte_order_mark("the input", read_line());
+  llvm::StringRef code = llvm::StringRef(text).ltrim();
+  const bool has_command = is_command(code);
+  if (has_command && !code.consume_front("%timeit")) return text;
+  frontend::GrowingCell cell;
+  cell.add(code);
+  while (cell.completeness() == frontend::Completeness::incomplete ||
+         (!has_command && cell.is_continued_by(peek_line()))) {
+    const std::string line = read_line();
+    if (line.empty()) break;
+    cell.add(line);
+    text += line;
+  }
+  return text;
 }
 
 }  // namespace cuvee

@@ -29,8 +29,10 @@ class Interpreter {
 
   enum class Status : uint8_t { complete, incomplete, invalid };
   static Status judge(const std::string& text);
-  /// Whether `line` belongs to `cell` although that is complete, as `else` does.
-  static bool continues(const std::string& cell, const std::string& line);
+  /// Takes the lines of one cell or command, which is empty at the end of the input. A line that
+  /// `peek_line` gives is taken too if it plainly goes on from a complete cell, as `else` does.
+  static std::string read_cell(const std::function<std::string()>& read_line,
+                               const std::function<std::string()>& peek_line);
 
   struct Completions {
     size_t start;  ///< Where the word that they complete begins.

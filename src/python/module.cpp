@@ -102,13 +102,13 @@ void add_programs(nb::module_& module) {
   nb::class_<Program>(module, "Program")
       .def(nb::init<bool, const std::vector<std::string>&>())
       .def_prop_ro("on_gpu", &Program::on_gpu)
-      .def(
-          "add",
-          [](Program& self, const std::string& file, const std::string& source, bool prelude) {
-            const auto [description, warnings] = self.add(file, source, prelude);
-            return std::pair(description, warnings);
-          },
-          Released())
+      .def("add",
+           [](Program& self, const nb::bytes& file, const nb::bytes& source, bool prelude) {
+             const std::string name(file.c_str(), file.size()), text(source.c_str(), source.size());
+             const nb::gil_scoped_release released;
+             const auto [description, warnings] = self.add(name, text, prelude);
+             return std::pair(description, warnings);
+           })
       .def(
           "add_with_host",
           [](Program& self, const std::string& file, const std::string& source,

@@ -9,6 +9,7 @@
 #include <llvm/Support/Path.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Support/xxhash.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,6 +32,25 @@ std::string seal(const Digest& key, std::string_view bytes) {
   return RecordWriter(key, Digest::of(bytes)).bytes();
 }
 constexpr size_t seal_size = 2 * sizeof(Digest);
+
+/// Writing past `ulimit -f` would end the process.
+bool may_write(size_t size) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+void prune(const std::string& name, uint64_t size_limit, std::chrono::seconds interval) {
+  // LLVM ends the process if the folder's name goes away meanwhile, and a descriptor's cannot.
+  const int folder = open(name.c_str(), O_PATH | O_CLOEXEC);
+  if (folder < 0) return;
+  llvm::pruneCache(std::format("/proc/self/fd/{}/", folder),
+                   {.Interval = interval,
+                    .Expiration = std::chrono::days(60),
+                    .MaxSizePercentageOfAvailableSpace = 0,
+                    .MaxSizeBytes = size_limit,
+                    .MaxSizeFiles = 20000});
+  close(folder);
+}
 
 }  // namespace
 
@@ -66,12 +86,15 @@ std::string Cache::path(const Digest& key) const {
 
 Bytes Cache::load(const Digest& key) const {
   if (folder_.empty()) return {};
-  const int file = open(path(key).c_str(), O_RDONLY | O_CLOEXEC);
+  const int file = open(path(key).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return {};
   const llvm::scope_exit closer([file] { close(file); });
   struct stat status{};
-  // Entries hold code, so another user's are never trusted.
-  if (fstat(file, &status) != 0 || status.st_uid != geteuid()) return {};
+  // Entries hold code, so those that another user could have written are never trusted.
+  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
+      status.st_mode & (S_IWGRP | S_IWOTH)) {
+    return {};
+  }
   auto buffer = llvm::MemoryBuffer::getOpenFile(file, "", status.st_size, false);
   if (!buffer || (*buffer)->getBufferSize() < seal_size) return {};
   const llvm::StringRef whole = (*buffer)->getBuffer();
@@ -82,7 +105,9 @@ Bytes Cache::load(const Digest& key) const {
 }
 
 void Cache::store(const Digest& key, std::string_view bytes) const {
-  if (!writable_) return;
+  if (!writable_ || !may_write(bytes.size() + seal_size)) return;
+  // It may have been deleted since.
+  if (fs::create_directories(folder_, true, fs::owner_all)) return;
   std::string temporary = path(key) + "-XXXXXX";
   const int file = mkostemp(temporary.data(), O_CLOEXEC);
   if (file < 0) return;
@@ -93,17 +118,13 @@ void Cache::store(const Digest& key, std::string_view bytes) const {
   stream.clear_error();
 
   // Listing the folder is too slow to do for every small entry.
-  const bool large = bytes.size() > size_limit_ / 1024;
-  llvm::pruneCache(folder_, {.Interval = std::chrono::seconds(large ? 0 : 60),
-                             .Expiration = std::chrono::days(60),
-                             .MaxSizePercentageOfAvailableSpace = 0,
-                             .MaxSizeBytes = size_limit_,
-                             .MaxSizeFiles = 20000});
+  prune(folder_, size_limit_, std::chrono::seconds(bytes.size() > size_limit_ / 1024 ? 0 : 60));
 }
 
 std::shared_ptr<void> Cache::take_turn(const Digest& key) const {
-  const int file =
-      writable_ ? open((folder_ + "/turns").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+  const int file = writable_ ? open((folder_ + "/turns").c_str(),
+                                    O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
+                             : -1;
   if (file < 0) return nullptr;
   struct flock byte = {
       .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = off_t(key.low >> 2), .l_len = 1};

@@ -117,12 +117,22 @@ class InitializerPlugin : public orc::ObjectLinkingLayer::Plugin {
   std::vector<Initializer>& found_;
 };
 
+/// Code stays where it is when the linker forgets it, since anything may still point to it.
+class LastingMemory : public orc::MapperJITLinkMemoryManager {
+ public:
+  LastingMemory()
+      : MapperJITLinkMemoryManager(reserved_bytes, take(orc::InProcessMemoryMapper::Create())) {}
+
+  void deallocate(std::vector<FinalizedAlloc> allocations, OnDeallocatedFunction done) override {
+    for (FinalizedAlloc& allocation : allocations) allocation.release();
+    done(llvm::Error::success());
+  }
+};
+
 struct Linker {
   Linker()
       : session(take(orc::SelfExecutorProcessControl::Create())),
-        layer(session,
-              take(orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(
-                  reserved_bytes))) {
+        layer(session, std::make_unique<LastingMemory>()) {
     layer.addPlugin(take(orc::EHFrameRegistrationPlugin::Create(session)));
     layer.addPlugin(std::make_shared<InitializerPlugin>(initializers));
     session.setErrorReporter([this](llvm::Error error) { note(std::move(error)); });
@@ -199,7 +209,13 @@ Loader::Loader(Resolver resolver) : scope_(std::make_unique<Scope>()) {
   scope_->objects->addToLinkOrder(*scope_->outside);
 }
 
-Loader::~Loader() = default;
+Loader::~Loader() {
+  Linker& linker = scope_->linker;
+  const std::scoped_lock lock(linker.mutex);
+  std::erase_if(linker.initializers,
+                [&](const Initializer& entry) { return entry.scope == scope_->objects; });
+  llvm::consumeError(linker.session.removeJITDylibs({scope_->objects, scope_->outside}));
+}
 
 void Loader::add_object(std::string_view name, std::string_view bytes) {
   const std::scoped_lock lock(scope_->linker.mutex);

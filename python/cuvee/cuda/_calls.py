@@ -296,7 +296,9 @@ def _instantiate(unit: Unit, function: Any, code: CodeType, types: dict[str, Typ
         known.is_recursive |= known.is_open
         return known
     if sum(each.is_open for each in unit.instances.values()) > _DEEPEST:
-        raise Refusal(f"the arguments of the recursive {code.co_name}() keep changing type")
+        if any(each.is_open and key[1] is code for key, each in unit.instances.items()):
+            raise Refusal(f"the arguments of the recursive {code.co_name}() keep changing type")
+        raise Refusal(f"calls are nested more than {_DEEPEST} deep")
     instance = Instance(unit.new_name(re.sub(r"\W", "_", f"f_{code.co_name}", flags=re.ASCII)))
     count, written = len(unit.instances), len(unit.definitions)
 

@@ -135,7 +135,7 @@ def _unpickle(pickled: bytes) -> Any:
 @functools.cache
 def _compile(source: str, on_gpu: bool, with_prelude: bool, is_fast: bool) -> _cuvee.Program:
     program = _cuvee.Program(on_gpu, ["-w", *["--use_fast_math"] * is_fast])
-    program.add("(python kernel)", source, with_prelude)
+    program.add(b"(python kernel)", source.encode(errors="surrogateescape"), with_prelude)
     return program
 
 

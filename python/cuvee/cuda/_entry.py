@@ -24,7 +24,19 @@ from . import _maths  # noqa: F401 (it registers its functions)
 from ._builder import Builder, Options, Unit, packed_strides
 from ._calls import call, storage_declarations
 from ._operators import part_type
-from ._types import NONE, SMALL, Array, Known, Refusal, Texture, Value, is_record, pack, scalar_of
+from ._types import (
+    NONE,
+    SMALL,
+    Array,
+    Known,
+    Refusal,
+    Texture,
+    TooLarge,
+    Value,
+    is_record,
+    pack,
+    scalar_of,
+)
 
 FAILURE = "cuvee_failure"
 _PACKAGE = str(Path(__file__).parent.parent)
@@ -83,6 +95,8 @@ class Entry:
                 raise Refusal(f"a kernel cannot return a value, and this one returns {result.type}")
         except Refusal as refusal:
             raise _explain(refusal, kernel) from None
+        except (TooLarge, RecursionError) as problem:
+            raise _explain(Refusal(f"the kernel is too large: {problem}"), kernel) from None
         self.reports = options.debug and b.may_fail
         self.source = self._write(options)
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from ._builder import Builder, Unit
 from ._opcodes import YIELDED, Frame, State, Turn
-from ._types import Conflict, Refusal, Type, Value, convert, unify, widen
+from ._types import Conflict, Refusal, TooLarge, Type, Value, convert, unify, widen
 
 type Key = tuple[int, ...]  # Each unrolled loop's offset and turn, then the block's offset.
 type Edge = tuple[Key, bool]  # Where it comes from, and whether it falls through.
@@ -31,6 +31,7 @@ _ENDS = (
 _READS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_AND_CLEAR")
 _START: Key = (-1,)
 _MOST_VISITS = 200
+_MOST_BLOCKS = 20000
 
 
 @dataclass
@@ -117,6 +118,9 @@ class Translation:
 
     def _arrive(self, source: Edge, key: Key, state: State) -> None:
         block = self._blocks.setdefault(key, _Block(len(self._blocks)))
+        if len(self._blocks) > _MOST_BLOCKS:
+            name = self._code.co_name
+            raise TooLarge(f"{name}() has more than {_MOST_BLOCKS} branches, once unrolled")
         if block.arrivals.get(source) != state:
             block.arrivals[source] = state
             if key not in self._pending:

@@ -16,6 +16,8 @@ from .._arguments import BFLOAT16, DType, Texel, name_of
 
 MOST_SMALL = 2**30 - 1
 MOST = 2**63 - 1
+_LARGEST_TUPLE = 65536
+_DEEPEST_TUPLE = 64
 
 _C_NAMES = {
     "b1": "bool",
@@ -48,7 +50,14 @@ class NeedsConstant(Refusal):
     """It may pass if loops over constant ranges are unrolled."""
 
 
+class TooLarge(Exception):
+    """A kernel is past a limit. Unlike a refusal, this ends the translation at once."""
+
+
 class Type:
+    weight = 1  # It, and all that is inside it.
+    depth = 0
+
     @property
     def parts(self) -> tuple[str, ...]:
         """The C++ type of each part."""
@@ -136,6 +145,15 @@ class Tuple(Type):
 
     items: tuple[Type, ...]
     kind: Any = tuple
+
+    def __post_init__(self) -> None:
+        weight = 1 + sum(item.weight for item in self.items)
+        depth = 1 + max((item.depth for item in self.items), default=0)
+        if weight > _LARGEST_TUPLE:
+            raise TooLarge(f"a tuple holds more than {_LARGEST_TUPLE} values")
+        if depth > _DEEPEST_TUPLE:
+            raise TooLarge(f"tuples are nested more than {_DEEPEST_TUPLE} deep")
+        vars(self).update(weight=weight, depth=depth)
 
     @functools.cached_property
     def parts(self) -> tuple[str, ...]:

@@ -118,27 +118,39 @@ size_t item_length(Tokens tokens) {
 
 }  // namespace
 
-Completeness judge_completeness(const std::string& text) {
-  const RawText raw(llvm::StringRef(text).rtrim("\r\n").str());
-  if (raw.is_open || raw.conditionals > 0) return Completeness::incomplete;
-  std::vector<TokenKind> open;
+void GrowingCell::add(std::string_view lines) {
+  const llvm::StringRef added = llvm::StringRef(lines).rtrim("\r\n");
+  const bool was_in_comment_or_string = !unread_.empty() && !is_joined_;
+  unread_ += lines;
+  is_joined_ = added.rtrim(" \t\f\v").ends_with("\\");
+  const bool may_close = added.contains("*/") || (added.contains(')') && added.contains('"'));
+  if (is_joined_ || (was_in_comment_or_string && !may_close)) return;
+  const RawText raw(unread_);
+  if (raw.is_open) return;
+  unread_.clear();
+  conditionals_ += raw.conditionals;
   for (const Token& token : raw.tokens) {
-    if (token.is(unknown)) return Completeness::invalid;
+    tokens_.push_back(token);
+    has_head_ |= token.isOneOf(kw_for, kw_if);
+    is_invalid_ |= token.is(unknown);
     if (nesting_change(token) > 0)
-      open.push_back(token.is(l_paren) ? r_paren : token.is(l_square) ? r_square : r_brace);
+      closers_.push_back(token.is(l_paren) ? r_paren : token.is(l_square) ? r_square : r_brace);
     if (nesting_change(token) < 0) {
-      if (open.empty() || token.isNot(open.back())) return Completeness::invalid;
-      open.pop_back();
+      is_invalid_ |= closers_.empty() || token.isNot(closers_.back());
+      if (!is_invalid_) closers_.pop_back();
     }
   }
-  if (!open.empty()) {
+}
+
+Completeness GrowingCell::completeness() const {
+  if (!unread_.empty() || conditionals_ > 0) return Completeness::incomplete;
+  if (is_invalid_) return Completeness::invalid;
+  if (!closers_.empty()) {
     // Only a `for` has semicolons in its parentheses, so `f(1;` will never be put right.
-    const bool hopeless =
-        open.back() != r_brace && raw.tokens.back().is(semi) &&
-        llvm::none_of(raw.tokens, [](const Token& token) { return token.isOneOf(kw_for, kw_if); });
+    const bool hopeless = closers_.back() != r_brace && tokens_.back().is(semi) && !has_head_;
     return hopeless ? Completeness::invalid : Completeness::incomplete;
   }
-  for (Tokens rest = raw.tokens; !rest.empty();) {
+  for (Tokens rest = tokens_; !rest.empty();) {
     const size_t length = item_length(rest);
     if (length > rest.size()) return Completeness::incomplete;
     rest = rest.drop_front(length);
@@ -146,14 +158,20 @@ Completeness judge_completeness(const std::string& text) {
   return Completeness::complete;
 }
 
+Completeness judge_completeness(std::string_view text) {
+  GrowingCell cell;
+  cell.add(text);
+  return cell.completeness();
+}
+
 bool is_blank(const std::string& text) {
   const RawText raw(text);
   return raw.tokens.empty() && !raw.has_directive && !raw.is_open;
 }
 
-bool continues(const std::string& cell, const std::string& line) {
+bool GrowingCell::is_continued_by(const std::string& line) const {
   const std::vector<Token> next = RawText(line).tokens;
-  const std::vector<Token> before = RawText(cell).tokens;
+  const Tokens before = tokens_;
   if (next.empty() || before.empty()) return false;
   if (next[0].isOneOf(kw_else, kw_catch)) return true;
   if (next[0].is(l_brace)) return before.back().is(r_paren);

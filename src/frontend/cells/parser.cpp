@@ -80,6 +80,7 @@ class CellParser {
   CellParser(CompilerInstance& compiler, Backlog& backlog, ClangReport& report, Side side,
              const Options& options)
       : compiler_(compiler), backlog_(backlog), report_(report), modules_(side, options) {
+    watch_preprocessor(compiler, report);
     preprocessor_.EnterMainSourceFile();
     if (ExternalASTSource* source = sema_.getASTContext().getExternalSource())
       source->StartTranslationUnit(&backlog_);

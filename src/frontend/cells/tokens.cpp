@@ -25,6 +25,21 @@ size_t skip_angles(Tokens tokens, size_t start) {
   return start + 1;
 }
 
+size_t skip_to_semicolon(Tokens tokens, size_t index) {
+  while (index < tokens.size() && tokens[index].isNot(semi)) index = skip(tokens, index);
+  return index + 1;
+}
+
+/// Of one that has no statement inside it, unless in braces.
+size_t skip_simple_statement(Tokens tokens, size_t index) {
+  if (tokens[index].is(l_brace)) return skip(tokens, index);
+  if (tokens[index].isNot(kw_try)) return skip_to_semicolon(tokens, index);
+  index = skip(tokens, index + 1);
+  do index = skip(tokens, skip(tokens, index + 1));
+  while (kind_at(tokens, index) == kw_catch);
+  return index;
+}
+
 class Outliner {
  public:
   explicit Outliner(Tokens tokens) : tokens_(tokens) {}
@@ -209,35 +224,29 @@ size_t skip(Tokens tokens, size_t index) {
 }
 
 size_t statement_length(Tokens tokens) {
-  const auto after_statement = [&](size_t start) {
-    return start >= tokens.size() ? tokens.size() + 1
-                                  : start + statement_length(tokens.drop_front(start));
-  };
-  size_t end = 0;
-  switch (kind_at(tokens, 0)) {
-    case l_brace:
-      return skip(tokens, 0);
-    case annot_pragma_loop_hint:
-      return after_statement(1);
-    case kw_for:
-    case kw_while:
-    case kw_switch:
-      return after_statement(skip(tokens, 1));
-    case kw_if:
-      end = after_statement(skip(tokens, kind_at(tokens, 1) == kw_constexpr ? 2 : 1));
-      return kind_at(tokens, end) == kw_else ? after_statement(end + 1) : end;
-    case kw_try:
-      end = skip(tokens, 1);
-      do end = skip(tokens, skip(tokens, end + 1));
-      while (kind_at(tokens, end) == kw_catch);
-      return end;
-    case kw_do:
-      end = after_statement(1);
-      [[fallthrough]];
-    default:
-      while (end < tokens.size() && tokens[end].isNot(semi)) end = skip(tokens, end);
-      return end + 1;
+  std::vector<TokenKind> open;  // Each `if` and `do` whose inner statement is being read.
+  for (size_t at = 0; at < tokens.size();) {
+    const TokenKind first = tokens[at].getKind();
+    if (first == kw_if || first == kw_do) open.push_back(first);
+    if (first == kw_do || first == annot_pragma_loop_hint) {
+      ++at;
+    } else if (llvm::is_contained({kw_if, kw_for, kw_while, kw_switch}, first)) {
+      at = skip(tokens, at + (kind_at(tokens, at + 1) == kw_constexpr ? 2 : 1));
+    } else {
+      at = skip_simple_statement(tokens, at);
+      for (; !open.empty(); open.pop_back()) {
+        if (open.back() == kw_do) {
+          at = skip_to_semicolon(tokens, at);
+        } else if (kind_at(tokens, at) == kw_else) {
+          break;
+        }
+      }
+      if (open.empty()) return at;
+      open.pop_back();
+      ++at;
+    }
   }
+  return tokens.size() + 1;
 }
 
 bool starts_only_declarations(Tokens tokens) {

@@ -2,6 +2,7 @@
 // function of its own, with its registers as local variables, and that is inlined on success.
 #include "kernel/ptx/reader.hpp"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
@@ -32,6 +33,21 @@ const Handlers& handlers() {
     return all;
   }();
   return table;
+}
+
+/// LLVM's builder trusts its caller, so an instruction's type must suit it before that is called.
+bool has_suitable_type(const Instruction& in) {
+  const auto is_among = [&](llvm::StringRef names) {
+    return llvm::is_contained(llvm::split(names, ' '), in.opcode());
+  };
+  if (in.type_count() == 0) return true;
+  const Type& type = in.type();
+  if (is_among("copysign testp rcp sqrt rsqrt fma")) return type.is_float();
+  if (is_among("lop3 shf bmsk prmt")) return type.element->isIntegerTy(32);
+  if (is_among("mbarrier")) return type.element->isIntegerTy(64);
+  if (is_among("bfe bfi bfind shl shr clz popc brev rem mul24 mad24 addc subc madc cvta suld sust"))
+    return !type.is_float() && type.bits() >= 8;
+  return !is_among("and or xor not cnot") || !type.is_float();
 }
 
 class Translator {
@@ -155,7 +171,7 @@ class Translator {
       builder_.CreateBr(label(instruction.operand(0).text));
     } else {
       const auto handler = handlers().lookup(instruction.opcode());
-      if (!handler) instruction.reject();
+      if (!handler || !has_suitable_type(instruction)) instruction.reject();
       handler(instruction);
       instruction.check_modifiers();
     }

@@ -8,7 +8,10 @@ namespace cuvee::kernel::ptx {
 namespace {
 
 constexpr int deepest_operand = 4;
-constexpr unsigned most_registers_declared = 4096;
+constexpr size_t most_registers = 65536;
+constexpr size_t most_parts = 256;  // Of an instruction's name, and of a list of operands.
+constexpr size_t longest_word = 1024;
+constexpr size_t deepest_scope = 256;
 
 class Parser {
  public:
@@ -43,6 +46,10 @@ class Parser {
 
   [[noreturn]] void reject() const { fail("cannot read the PTX at '{}'", rest_.take_front(30)); }
 
+  static void limit(size_t count, size_t most, std::string_view what) {
+    if (count > most) fail("the PTX has more than {} {}", most, what);
+  }
+
   void expect(llvm::StringRef text) {
     if (!accept(text)) reject();
   }
@@ -51,6 +58,7 @@ class Parser {
     skip_space();
     std::string text;
     for (;;) {
+      limit(text.size(), longest_word, "characters in a word");
       if (rest_.consume_front("${")) {  // LLVM's long spelling of "$0".
         const auto [inside, after] = rest_.split('}');
         text += "$" + inside.split(':').first.str();
@@ -69,7 +77,7 @@ class Parser {
   }
 
   static bool continues_word(llvm::StringRef text, char next) {
-    const bool in_exponent = text.contains('.') && llvm::isDigit(text[0]) && text.back() == 'e';
+    const bool in_exponent = text.ends_with("e") && llvm::isDigit(text[0]) && text.contains('.');
     return llvm::isAlnum(next) || llvm::StringRef(in_exponent ? "+-" : "_$%.").contains(next);
   }
 
@@ -88,6 +96,7 @@ class Parser {
     Operand result{.kind = kind};
     do {
       result.parts.push_back(operand(depth + 1));
+      limit(result.parts.size(), most_parts, "operands in a list");
     } while (accept(",") || accept("+") || rest_.starts_with("-"));
     expect(closer);
     return result;
@@ -103,7 +112,8 @@ class Parser {
         continue;
       }
       unsigned count = 0;
-      if (!llvm::to_integer(word(), count) || count > most_registers_declared) reject();
+      if (!llvm::to_integer(word(), count)) reject();
+      limit(registers_ += count, most_registers, "registers");
       for (unsigned index = 0; index < count; ++index) {
         declaration.operands.push_back({.text = name + std::to_string(index)});
       }
@@ -115,11 +125,18 @@ class Parser {
     for (const llvm::StringRef part : llvm::split(text, '.')) {
       if (!part.empty()) statement.words.push_back(part.str());
     }
+    limit(statement.words.size(), most_parts, "modifiers on an instruction");
   }
 
   Statement statement() {
-    if (accept("{")) return {.kind = Statement::Kind::open_scope};
-    if (accept("}")) return {.kind = Statement::Kind::close_scope};
+    if (accept("{")) {
+      limit(++scopes_, deepest_scope, "scopes inside each other");
+      return {.kind = Statement::Kind::open_scope};
+    }
+    if (accept("}")) {
+      if (scopes_ > 0) --scopes_;
+      return {.kind = Statement::Kind::close_scope};
+    }
     Statement result;
     if (accept("@")) result.guard = operand(deepest_operand);
     const std::string first = word();
@@ -138,6 +155,8 @@ class Parser {
   }
 
   llvm::StringRef rest_;
+  size_t registers_ = 0;
+  size_t scopes_ = 0;
 };
 
 }  // namespace

@@ -53,7 +53,9 @@ void look_up(Instruction& in) {
   const size_t extra = form.action == Action::with_gradients ? 2 : form.action == Action::at_level;
   if (form.action == Action::gather)
     form.option = llvm::StringRef("rgba").find(in.which({"r", "g", "b", "a"}));
-  if (!in.has("v4") || in.type().bits() != 32 || in.operand_count() != 2 + extra) in.reject();
+  if (!in.has("v4") || in.type().bits() != 32 || in.type(1).bits() != 32 ||
+      in.operand_count() != 2 + extra)
+    in.reject();
   Value* zero = llvm::Constant::getNullValue(type);
   Value* level = extra == 1 ? in.read(2, type) : zero;
   llvm::SmallVector<Value*> operands = {target.handle};

@@ -10,7 +10,11 @@ class Buffer {
   Buffer(Device& device, size_t size, cudaStream_t stream)
       : device_(device), size_(size), stream_(stream) {
     // The byte more keeps its end from being the start of another allocation.
-    CUVEE_CALL(device, cudaMallocAsync, reinterpret_cast<void**>(&data_), size + 1, stream);
+    const cudaError_t status = CUVEE_RUNTIME_FUNCTION(device, cudaMallocAsync)(
+        reinterpret_cast<void**>(&data_), size + 1, stream);
+    // Or the program would blame its next launch for it.
+    if (status == cudaErrorMemoryAllocation) CUVEE_RUNTIME_FUNCTION(device, cudaGetLastError)();
+    check(status, "cudaMallocAsync");
   }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;

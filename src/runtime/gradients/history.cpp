@@ -36,7 +36,8 @@ Image::Image(Context& context, const Part& part, cudaStream_t stream) : part(par
     contents->copy_from(part.extent.start, stream);
   } catch (const RuntimeFailure& failure) {
     if (failure.status != cudaErrorMemoryAllocation) throw;
-    fail(
+    throw RuntimeFailure(
+        failure.status,
         "the device has no memory left for what the tape must save; give the tape a budget, as in "
         "cuvee::Tape(1 << 30)");
   }

@@ -183,13 +183,21 @@ void Tape::backward(const void* loss, Real real) {
              real == Real::single ? static_cast<const void*>(&one) : &wide_one,
              autodiff::size_of(real), cudaMemcpyHostToDevice);
   Sweep sweep(*this);
+  std::exception_ptr shortage;
   try {
     sweep.run();
   } catch (const Error& error) {
-    spoil(error.what());
+    // The recording is still good, and may be gone through again when there is room.
+    const auto* failure = dynamic_cast<const RuntimeFailure*>(&error);
+    if (failure && failure->status == cudaErrorMemoryAllocation) {
+      shortage = std::current_exception();
+    } else {
+      spoil(error.what());
+    }
   }
   sweep.restore_present();
   CUVEE_CALL(context_.device, cudaDeviceSynchronize);
+  if (shortage) std::rethrow_exception(shortage);
   if (!failure_.empty()) throw Error(failure_);
   state_ = State::reversed;
 }
