@@ -542,10 +542,10 @@ class Generator:
         return code + for_threads(*self.statements(last, 3), *self.statements(last, 3), FINISH)
 
 
-def launches(name: str, source: random.Random) -> list[str]:
+def launches(name: str, source: random.Random, shapes: int) -> list[str]:
     """A kernel's rows in the table of launches."""
     rows = []
-    for x, y, z in source.sample(SHAPES, 3):
+    for x, y, z in source.sample(SHAPES, shapes):
         size = x * y * z
         large = size >= 32 and source.random() < 0.15
         grid = LARGE_LAUNCH // size + 2 if large else source.randint(1, 5)
@@ -554,9 +554,9 @@ def launches(name: str, source: random.Random) -> list[str]:
     return rows
 
 
-def program(seed: int, kernels: int) -> str:
+def program(seed: int, kernels: int, shapes: int = 1) -> str:
     """A self-checking CUDA program. A seed's first kernels do not depend on how many follow."""
-    lines = [f"// Written by random_kernels.py {seed} {kernels}.", PRELUDE]
+    lines = [f"// Written by random_kernels.py {seed} {kernels} --shapes {shapes}.", PRELUDE]
     table = []
     for number in range(kernels):
         source = random.Random(f"{seed}/{number}")
@@ -571,7 +571,7 @@ def program(seed: int, kernels: int) -> str:
             HOST_OPENING.splitlines() + code.host,
         )
         lines.append("")
-        table += launches(name, source)
+        table += launches(name, source, shapes)
     lines += braced("int main()", ["return run({", *indent(table), "});"])
     return "\n".join(lines) + "\n"
 
@@ -580,5 +580,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int)
     parser.add_argument("count", type=int)
+    parser.add_argument("--shapes", type=int, default=1, help="of blocks, for each kernel")
     options = parser.parse_args()
-    print(program(options.seed, options.count), end="")
+    print(program(options.seed, options.count, options.shapes), end="")

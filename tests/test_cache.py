@@ -105,8 +105,8 @@ def test_the_time_of_compiling_is_never_stale(cuvee):
         ("int y = 8;", '#if 0\n#include "gone.h"\n#else\n#include "h.h"\n#endif', "8"),
         (
             "using Later = Number;",
-            'namespace s = std;\ntypedef\nchar Number; using namespace s;\n#include "h.h"\n'
-            "int y = is_same<Later, char>::value * __LINE__;",
+            """namespace s = std;\ntypedef\nchar Number; using namespace s;\n#include "h.h"
+int y = is_same<Later, char>::value * __LINE__;""",
             "5",
         ),
         ("int y = 9;", '#ifndef GUARD\n#include "h.h"\nint z;\n#endif', "9"),

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cuvee/grad.hpp>
+#include <string>
 
 __global__ void scale(float* out, const float* in, int count) {
   if (threadIdx.x < count) out[threadIdx.x] = 2 * in[threadIdx.x];
@@ -43,7 +44,7 @@ long free_device_bytes() {
 }
 
 int main(int, char** words) {
-  const int rounds = std::atoi(words[1]);
+  const int rounds = std::stoi(words[1]);
   work(200);
   const long heap = heap_bytes(), device = free_device_bytes();
   work(rounds);

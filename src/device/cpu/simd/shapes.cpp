@@ -37,8 +37,8 @@ Shape sum(const Shape& a, const Shape& b) {
 Shape scaled(const Shape& shape, int64_t factor) {
   int64_t stride = 0;
   if (__builtin_mul_overflow(shape.stride, factor, &stride) || stride == INT64_MIN) return varying;
-  return tidy({shape.certainty, stride,
-               shape.zeros + unsigned(std::countr_zero(uint64_t(factor)))});
+  return tidy(
+      {shape.certainty, stride, shape.zeros + unsigned(std::countr_zero(uint64_t(factor)))});
 }
 
 /// One of two values, the same one in all lanes.
