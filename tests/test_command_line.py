@@ -121,6 +121,7 @@ def test_device_code_is_linked_across_files(on_device):
             "-lcudart",
         ],
         ["-DVALUE=5", "-gencode", "arch=compute_80,code=sm_80", "--extended-lambda", "-g", "-G"],
+        ["-DVALUE=5", "--default-stream", "per-thread", "-ftz=true", "-res-usage"],
     ],
     ids=" ".join,
 )

@@ -25,6 +25,8 @@ std::string show_command(std::span<const std::string> words) {
   const std::string kernel = files.back();
   files = {files.begin() + 1, files.end() - 1};
   if (what == "asm") options.device = "cpu";
+  // Or its architecture would be the next run's first guess.
+  if (what.ends_with("ptx")) options.device = "ptx";
   Program program(options, [&] {
     return what.ends_with("ptx") ? open_ptx_compiler(options.architecture)
                                  : open_device(options.device);

@@ -114,6 +114,7 @@ Signature find_signature(llvm::Module& module) {
   }
   textures::find_handles(module, signature);
   signature.most_threads = kernel.getFnAttributeAsParsedInteger("nvvm.maxntid", 1024);
+  signature.instruction_count = module.getInstructionCount();
   return signature;
 }
 

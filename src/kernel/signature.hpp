@@ -47,6 +47,7 @@ struct Signature {
   std::vector<Parameter> parameters;
   size_t packed_size = 0;
   size_t static_shared_bytes = 0;
+  size_t instruction_count = 0;
   unsigned most_threads = 1024;        ///< From __launch_bounds__.
   std::vector<std::string> variables;  ///< The device variables that it uses.
   std::vector<HandlePlace> handles;

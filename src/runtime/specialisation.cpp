@@ -14,6 +14,8 @@ constexpr size_t most_variants_with_integers = 2;
 constexpr size_t most_variants = 6;
 /// A smaller launch could not repay the risk of a second compile.
 constexpr uint64_t least_threads_to_fix_integers = 16384;
+/// Nor could a longer kernel on the CPU, where it takes about a second.
+constexpr size_t most_instructions_to_fix_integers = 2000;
 
 }  // namespace
 
@@ -30,7 +32,8 @@ Facts facts_of_launch(const kernel::Signature& signature, dim3 block, void** arg
   for (size_t index = 0; index < std::min(signature.parameters.size(), Facts::most_parameters);
        ++index) {
     const kernel::Parameter& parameter = signature.parameters[index];
-    if (parameter.worth_fixing) {
+    if (parameter.worth_fixing &&
+        (for_gpu || signature.instruction_count <= most_instructions_to_fix_integers)) {
       std::memcpy(&facts.values[index], arguments[index], parameter.size);
       facts.fixed |= 1U << index;
     } else if (for_gpu && parameter.accessed &&

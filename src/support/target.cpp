@@ -3,8 +3,10 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 
+#include <array>
 #include <mutex>
 
 #include "support/error.hpp"
@@ -15,6 +17,10 @@ namespace cuvee {
 void initialize_targets() {
   static std::once_flag once;
   std::call_once(once, [] {
+    // x86 reorders instructions by itself, and on a large kernel these passes take most of the
+    // time.
+    constexpr std::array flags = {"cuvee", "-enable-misched=false", "-post-RA-scheduler=false"};
+    llvm::cl::ParseCommandLineOptions(flags.size(), flags.data());
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
