@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 3.28...4.0)
 include(cmake/environment.cmake)
 project(cuvee VERSION 0.1.0 LANGUAGES CXX)
 

@@ -126,7 +126,10 @@ static double real_input(int i, int which) {
   // Some are subnormal as floats, and some overflow when multiplied.
   const double edges[] = {0, 1, -3, 1e-40, 3e38, INFINITY};
   if (i < 36) return edges[which == 0 ? i % 6 : which == 1 ? i / 6 : i * 5 % 4];
-  return std::ldexp(static_cast<int>(scramble(3 * i + which)) / 3.0, i % 9 * which - 30);
+  // The last ones are near the ends of a double's range, or have products that are.
+  const int extremes[] = {-1090, -1050, -935, -560, -30, 480, 868, 993};
+  const int exponent = i < 272 ? i % 9 * which - 30 : extremes[(i >> 3 * which) % 8];
+  return std::ldexp(static_cast<int>(scramble(3 * i + which)) / 3.0, exponent);
 }
 
 #define FLOAT_ROUNDING(ROW)                                         \

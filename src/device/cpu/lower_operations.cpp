@@ -126,26 +126,20 @@ class IntrinsicLowering {
       if (name == "sqrt") return builder_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]);
       return builder_.CreateFDiv(x[0], x[1]);
     }
-    // Sums and products are fused multiply-adds with an operand that changes nothing.
-    const bool downwards = rounding == Rounding::down;
-    if (name == "add") arguments_.insert(arguments_.begin(), one);
-    if (name == "mul") arguments_.push_back(llvm::ConstantFP::getZero(type, !downwards));
-    if (x.size() == 3 && type->isFloatTy()) {
-      Value* wide = call_builtin("cuvee_wide_fma", {x[0], x[1], x[2], builder_.getInt1(downwards)});
-      return kernel::convert(builder_, wide, type, true, rounding);
+    Value* wide = nullptr;
+    if (type->isFloatTy() && llvm::is_contained({"add", "mul", "fma"}, name)) {
+      // Sums and products are fused multiply-adds with an operand that changes nothing.
+      const bool downwards = rounding == Rounding::down;
+      if (name == "add") arguments_.insert(arguments_.begin(), one);
+      if (name == "mul") arguments_.push_back(llvm::ConstantFP::getZero(type, !downwards));
+      wide = call_builtin("cuvee_wide_fma", {x[0], x[1], x[2], builder_.getInt1(downwards)});
+    } else {
+      llvm::SmallVector<Value*> values = {builder_.getInt32(unsigned(rounding))};
+      for (Value* operand : x)
+        values.push_back(builder_.CreateFPExt(operand, builder_.getDoubleTy()));
+      wide = call_builtin("cuvee_directed_" + (name == "rcp" ? "div" : name.str()), values);
     }
-    return kernel::convert(builder_, call_rounding_service(rounding), type, true, rounding);
-  }
-
-  Value* call_rounding_service(Rounding rounding) {
-    llvm::Type* wide = builder_.getDoubleTy();
-    llvm::SmallVector<Value*> values = {builder_.getInt32(unsigned(rounding)),
-                                        builder_.getInt32(arguments_.size())};
-    for (size_t index = 0; index < 3; ++index) {
-      values.push_back(
-          builder_.CreateFPExt(arguments_[std::min(index, arguments_.size() - 1)], wide));
-    }
-    return call_pure(builder_, "cuvee_rounded", wide, values);
+    return wide ? kernel::convert(builder_, wide, type, true, rounding) : nullptr;
   }
 
   llvm::CallInst& call_;

@@ -60,7 +60,6 @@ void report_assertion(const char* message, const char* file, unsigned line, cons
                file, line, function, block[0], block[1], block[2], x, y, z, message);
 }
 
-/// With one operand a square root, with two a quotient, with three a fused multiply-add.
 double rounded(kernel::Rounding rounding, unsigned operands, double a, double b, double c) {
   constexpr std::array modes = {_MM_ROUND_NEAREST, _MM_ROUND_TOWARD_ZERO, _MM_ROUND_DOWN,
                                 _MM_ROUND_UP};

@@ -24,6 +24,8 @@ extern "C" {
 // Services of the running process.
 [[gnu::const]] float cuvee_exact_sinf(float value);
 [[gnu::const]] float cuvee_exact_cosf(float value);
+/// With one operand a square root, with two a quotient, with three a fused multiply-add.
+[[gnu::const]] double cuvee_rounded(Word rounding, Word operands, double a, double b, double c);
 void cuvee_report_assertion(const char* message, const char* file, Word line, const char* function,
                             Word x, Word y, Word z);
 void cuvee_trap(Word status);

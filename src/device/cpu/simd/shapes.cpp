@@ -122,6 +122,8 @@ Shape Shapes::evaluate(const llvm::Instruction& instruction) const {
   if (const auto* select = llvm::dyn_cast<llvm::SelectInst>(&instruction)) {
     const Shape first = of(select->getTrueValue());
     const Shape second = of(select->getFalseValue());
+    if (is_mostly_uniform(select->getCondition()) && first.stride == second.stride)
+      return either(likely(first.stride), either(first, second));
     return of(select->getCondition()).is_uniform() && first.stride == second.stride
                ? either(first, second)
                : mixed(first, second);
@@ -134,6 +136,15 @@ Shape Shapes::evaluate(const llvm::Instruction& instruction) const {
   }
   const auto* comparison = llvm::dyn_cast<llvm::ICmpInst>(&instruction);
   return comparison ? evaluate_comparison(*comparison) : varying;
+}
+
+/// As a test of a row's number is, where that comes from dividing an index.
+bool Shapes::is_mostly_uniform(const llvm::Value* condition) const {
+  const auto* comparison = llvm::dyn_cast<llvm::ICmpInst>(condition);
+  return comparison && !of(condition).is_uniform() &&
+         llvm::all_of(comparison->operand_values(), [&](const llvm::Value* operand) {
+           return of(operand).certainty != Shape::varying && of(operand).stride == 0;
+         });
 }
 
 Shape Shapes::evaluate_phi(const llvm::PHINode& phi) const {

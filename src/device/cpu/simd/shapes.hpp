@@ -54,6 +54,7 @@ class Shapes {
 
  private:
   Shape evaluate(const llvm::Instruction& instruction) const;
+  bool is_mostly_uniform(const llvm::Value* condition) const;
   Shape evaluate_phi(const llvm::PHINode& phi) const;
   Shape evaluate_call(const llvm::CallInst& call) const;
   Shape evaluate_cast(const llvm::CastInst& cast) const;
