@@ -8,7 +8,7 @@ source:
 
 build:
   script:
-    - python -m pip install --no-build-isolation --no-deps --verbose .
+    - CMAKE_GENERATOR=Ninja python -m pip install --no-build-isolation --no-deps --verbose .
 
 requirements:
   # As in environment.yml. The Clang that is linked in also does the compiling.
@@ -16,6 +16,7 @@ requirements:
     - clangdev 22.*
     - llvmdev 22.*
     - lld 22.*
+    - gxx_impl_linux-64 14.*  # Clang finds the C++ library through it.
     - libstdcxx-devel_linux-64 14.*
     - sysroot_linux-64 2.28.*
     - cuda-version 13.0.*
