@@ -34,7 +34,14 @@ class TestProtocol(jupyter_kernel_test.KernelTests):
     code_hello_world = 'std::cout << "hello, world" << std::endl;'
     code_stderr = 'fprintf(stderr, "oops\\n");'
     completion_samples = ({"text": "cudaMallocMan", "matches": {"cudaMallocManaged"}},)
-    complete_code_samples = ("1 + 1", "int x = 1;", "void f() {}", "k<<<1, 1>>>()", "%help")
+    complete_code_samples = (
+        "1 + 1",
+        "int x = 1;",
+        "void f() {}",
+        "k<<<1, 1>>>()",
+        "%help",
+        "#define A \\\n\n",
+    )
     incomplete_code_samples = ("void f() {", "1 +", "template <class T>", "/* a", "struct A {}")
     invalid_code_samples = ("f(1]", "}")
     code_generate_error = 'throw std::runtime_error("oops");'

@@ -24,7 +24,8 @@ void fuzz(const std::string& input) {
                     [](const clang::Token& token) { return token.is(clang::tok::identifier); });
     rest = rest.drop_front(item.size());
   }
-  // Clang also takes these as a line's end or as a mark at its start.
-  if (input.find_first_of("\r\xEF") == input.npos)
+  // Clang also takes these as a line's end or as a mark at its start, and ends a malformed raw
+  // string at any quote.
+  if (input.find_first_of("\r\xEF") == input.npos && input.find("R\"") == input.npos)
     expect(cell.completeness() == judge_completeness(input + '\n'));
 }

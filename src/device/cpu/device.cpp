@@ -13,6 +13,7 @@
 #include "device/cpu/compiler.hpp"
 #include "device/cpu/executor.hpp"
 #include "device/cpu/services.hpp"
+#include "device/cpu/workers.hpp"
 #include "support/error.hpp"
 #include "support/loader.hpp"
 #include "support/trace.hpp"

@@ -3,10 +3,6 @@
 #include "device/cpu/executor.hpp"
 
 #include <llvm/Support/MathExtras.h>
-#include <tbb/global_control.h>
-#include <tbb/info.h>
-#include <tbb/parallel_for.h>
-#include <tbb/task_arena.h>
 
 #include <chrono>
 #include <mutex>
@@ -16,8 +12,8 @@
 #include "device/cpu/fibers.hpp"
 #include "device/cpu/mapping.hpp"
 #include "device/cpu/tallies.hpp"
+#include "device/cpu/workers.hpp"
 #include "support/per_thread.hpp"
-#include "support/settings.hpp"
 
 namespace cuvee::cpu {
 namespace {
@@ -35,19 +31,6 @@ constexpr auto yielding = std::chrono::microseconds(500);
 /// A block that ran longer than this since its last stall did more than poll.
 constexpr auto longest_poll = std::chrono::microseconds(5);
 constexpr auto patience = std::chrono::milliseconds(2);
-
-tbb::task_arena& arena() {
-  static auto& instance = *[] {
-    // TBB would otherwise stop at the number of cores.
-    if (int(worker_count()) > tbb::info::default_concurrency()) {
-      static const auto* const limit =
-          new tbb::global_control(tbb::global_control::max_allowed_parallelism, worker_count());
-      static_cast<void>(limit);
-    }
-    return new tbb::task_arena(int(worker_count()));
-  }();
-  return instance;
-}
 
 class Grid;
 
@@ -91,14 +74,7 @@ class Grid {
 
   Fault run() {
     const Clock::time_point start = Clock::now();
-    if (workers_ == 1) {
-      work(0);
-    } else {
-      arena().execute([&] {
-        tbb::parallel_for(
-            size_t{0}, workers_, [&](size_t worker) { work(worker); }, tbb::static_partitioner());
-      });
-    }
+    on_workers(workers_, [&](size_t worker) { work(worker); });
     join_extra_threads();
     const std::chrono::duration<float> elapsed = Clock::now() - start;
     kernel_.seconds_per_block = elapsed.count() * float(workers_) / float(blocks_);
@@ -237,27 +213,7 @@ class Grid {
 
 }  // namespace
 
-unsigned worker_count() {
-  static const unsigned count = [] {
-    cpu_set_t cores;
-    sched_getaffinity(0, sizeof cores, &cores);
-    return numeric_setting("CUVEE_THREADS", CPU_COUNT(&cores), 4096);
-  }();
-  return count;
-}
-
 Fault run_grid(const Launch& launch) { return Grid(launch).run(); }
-
-void for_byte_ranges(size_t size, const std::function<void(size_t, size_t)>& work) {
-  constexpr size_t least_shared_bytes = 1 << 20;
-  if (size < least_shared_bytes) return work(0, size);
-  const size_t each = llvm::alignTo(llvm::divideCeil(size, worker_count()), 4096);
-  arena().execute([&] {
-    tbb::parallel_for(
-        size_t{0}, size, each, [&](size_t offset) { work(offset, std::min(each, size - offset)); },
-        tbb::static_partitioner());
-  });
-}
 
 void note_stall() {
   auto& space = per_thread<Workspace>();

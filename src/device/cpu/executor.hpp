@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <optional>
 #include <string>
 
@@ -36,14 +35,8 @@ struct Launch {
   check::LaunchCheck* check = nullptr;
 };
 
-/// How many threads run blocks.
-unsigned worker_count();
-
 /// Runs all blocks, and returns the first fault.
 Fault run_grid(const Launch& launch);
-
-/// Calls `work` for pieces of a range of bytes, in parallel if it is large.
-void for_byte_ranges(size_t size, const std::function<void(size_t offset, size_t size)>& work);
 
 /// For a block that has polled memory in vain. It may abandon the kernel.
 void note_stall();

@@ -58,7 +58,10 @@ struct Arithmetic {
   [[gnu::target("cx16")]] static void write_out(const Line& line, Chunk* memory) {
     for (size_t index = 0; index < line.size(); ++index) {
       if (line[index] == neutral) continue;
-      Chunk seen = *static_cast<volatile Chunk*>(memory + index);
+      // Only a first guess, so its halves need not agree.
+      const auto* halves = reinterpret_cast<const uint64_t*>(memory + index);
+      Chunk seen = __atomic_load_n(halves, __ATOMIC_RELAXED) |
+                   Chunk{__atomic_load_n(halves + 1, __ATOMIC_RELAXED)} << 64;
       for (Chunk old = ~seen; old != seen;) {
         old = seen;
         seen = __sync_val_compare_and_swap(memory + index, old, combine(old, line[index]));

@@ -32,8 +32,8 @@ struct RawText {
     bool in_directive = false;
     for (Token token, last{}; lexer.LexFromRawLexer(token), token.isNot(eof); last = token) {
       if (token.isAtStartOfLine()) in_directive = token.is(hash);
-      is_open =
-          token.getLength() != 1 || !token.isAtStartOfLine() || *lexer.getBufferLocation() != '\0';
+      is_open = token.getLength() != 1 || !token.isAtStartOfLine() ||
+                lexer.getCurrentBufferOffset() != marked.size();
       if (token.is(raw_identifier)) {
         const llvm::StringRef word = token.getRawIdentifier();
         if (last.is(hash) && last.isAtStartOfLine())
@@ -119,7 +119,9 @@ size_t item_length(Tokens tokens) {
 }  // namespace
 
 void GrowingCell::add(std::string_view lines) {
-  const llvm::StringRef added = llvm::StringRef(lines).rtrim("\r\n");
+  llvm::StringRef added = lines;
+  added.consume_back("\n");
+  added.consume_back("\r");
   const bool was_in_comment_or_string = !unread_.empty() && !is_joined_;
   unread_ += lines;
   is_joined_ = added.rtrim(" \t\f\v").ends_with("\\");

@@ -9,7 +9,7 @@
 #include "device/cpu/api/memory.hpp"
 #include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/check/regions.hpp"
-#include "device/cpu/executor.hpp"
+#include "device/cpu/workers.hpp"
 
 namespace cuvee::cpu {
 namespace {

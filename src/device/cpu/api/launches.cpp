@@ -8,6 +8,7 @@
 #include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/check/checker.hpp"
 #include "device/cpu/executor.hpp"
+#include "device/cpu/workers.hpp"
 #include "kernel/library.hpp"
 
 namespace cuvee::cpu {

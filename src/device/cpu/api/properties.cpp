@@ -12,8 +12,9 @@
 #include "device/cpu/api/memory.hpp"
 #include "device/cpu/api/scheduler.hpp"
 #include "device/cpu/api/textures.hpp"
-#include "device/cpu/executor.hpp"
+#include "device/cpu/primitives.hpp"
 #include "device/cpu/services.hpp"
+#include "device/cpu/workers.hpp"
 #include "support/loader.hpp"
 
 namespace cuvee::cpu {

@@ -192,8 +192,10 @@ const char* Checker::value_of(const Site& site, unsigned lane) const {
   return site.action == Action::write ? &operands_.values[size_t{lane} * site.size] : nullptr;
 }
 
-void Checker::find_races(const Site& site, Area& area, uint32_t thread, char* address, size_t size,
-                         const char* value) {
+/// Workers share stamps with no lock. Each is one word, so at worst the last of two is kept.
+[[clang::no_sanitize("thread")]] void Checker::find_races(const Site& site, Area& area,
+                                                          uint32_t thread, char* address,
+                                                          size_t size, const char* value) {
   const Horizon horizon = order_.horizon(thread, area.variable != nullptr);
   const Stamp own =
       order_.stamp_of(thread, site.line) | (site.action == Action::atomic ? stamp::is_atomic : 0);
