@@ -97,8 +97,10 @@ std::variant<Plan, Refusal> build_lockstep(llvm::Module& module, const kernel::F
     std::optional<Shapes> shapes = find_shapes();
     if (const char* reason = obstacle_to_lockstep(*structure)) return Refusal{reason};
     if (functions.size() == 1) {
-      if (threads_are_independent && !facts.checked && !waits &&
-          is_better_scalar(*structure, *shapes))
+      const bool may_be_scalar = threads_are_independent && !facts.checked && !waits;
+      if (may_be_scalar && facts.thread_count() == 1)
+        return Refusal{"its blocks have one thread", false};
+      if (may_be_scalar && is_better_scalar(*structure, *shapes))
         return Refusal{"its lanes would spend their time on gathers", false};
       layout.sweeps = facts.knows_block() && layout.by_rows && is_better_swept(*structure, *shapes);
       if (add_interior_body(kernel, *shapes)) shapes.emplace(find_shapes());

@@ -3,6 +3,9 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/PatternMatch.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
 #include <cmath>
 
@@ -21,6 +24,68 @@ class Legaliser {
 
   /// Null if the instruction is fine as it is.
   Value* rewrite() {
+    Value* is_small = test_for_32_bits();
+    if (!is_small) return rewrite_in_full();
+    llvm::Instruction* after_small = nullptr;
+    llvm::Instruction* after_large = nullptr;
+    llvm::SplitBlockAndInsertIfThenElse(
+        builder_.CreateAndReduce(builder_.CreateFreeze(is_small)), &instruction_, &after_small,
+        &after_large, llvm::MDBuilder(builder_.getContext()).createLikelyBranchWeights());
+    builder_.SetInsertPoint(&instruction_);
+    llvm::PHINode* result = builder_.CreatePHI(type(), 2);
+    builder_.SetInsertPoint(after_small);
+    result->addIncoming(in_32_bits(), after_small->getParent());
+    builder_.SetInsertPoint(after_large);
+    Value* large = rewrite_in_full();
+    result->addIncoming(large ? large : builder_.Insert(instruction_.clone()),
+                        after_large->getParent());
+    return result;
+  }
+
+ private:
+  /// x86 divides 64-bit integers lane by lane, and before AVX-512 converts them so too. Most are
+  /// indices, which 32 bits hold. Returns whether that is so in each lane, if it is worth asking.
+  Value* test_for_32_bits() {
+    if (!type()->isVectorTy()) return nullptr;
+    const auto is_wide = [](const Value* value) {
+      return value->getType()->isIntOrIntVectorTy(64);
+    };
+    const auto is_below = [&](Value* value, int64_t end) {
+      return builder_.CreateICmpULT(value, integer(value, end));
+    };
+    constexpr int64_t end = int64_t{1} << 31;
+    if (instruction_.isIntDivRem() && is_wide(&instruction_)) {
+      using namespace llvm::PatternMatch;
+      if (match(operand(1), m_Power2())) return nullptr;
+      return builder_.CreateAnd(
+          is_below(operand(0), end),
+          is_below(builder_.CreateSub(operand(1), integer(operand(1), 1)), end - 1));
+    }
+    if (processor_.has_avx512()) return nullptr;
+    if (llvm::isa<llvm::UIToFPInst>(instruction_) && is_wide(operand(0)))
+      return is_below(operand(0), end);
+    if (llvm::isa<llvm::SIToFPInst>(instruction_) && is_wide(operand(0)))
+      return is_below(builder_.CreateAdd(operand(0), integer(operand(0), end)), 2 * end);
+    if (!callee_name(instruction_).starts_with("llvm.fptosi.sat") || !is_wide(&instruction_))
+      return nullptr;
+    return builder_.CreateFCmpOLT(builder_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, operand(0)),
+                                  llvm::ConstantFP::get(operand(0)->getType(), double(end)));
+  }
+
+  Value* in_32_bits() {
+    llvm::Type* words = like_result(builder_.getInt32Ty());
+    if (llvm::isa<llvm::CallInst>(instruction_))
+      return builder_.CreateSExt(builder_.CreateFPToSI(operand(0), words), type());
+    Value* first = builder_.CreateTrunc(operand(0), words);
+    if (!instruction_.isIntDivRem()) return builder_.CreateSIToFP(first, type());
+    Value* divisor = builder_.CreateTrunc(operand(1), words);
+    Value* result = llvm::isa<llvm::Constant>(divisor) ? builder_.CreateUDiv(first, divisor)
+                                                       : quotient_by_doubles(first, divisor, true);
+    if (is_remainder()) result = builder_.CreateSub(first, builder_.CreateMul(result, divisor));
+    return builder_.CreateZExt(result, type());
+  }
+
+  Value* rewrite_in_full() {
     const llvm::StringRef name = callee_name(instruction_);
     if (name.starts_with(primitive::rsqrt)) return reciprocal_root(operand(0));
     if (name.starts_with(primitive::scale)) return scale(operand(0), operand(1));
@@ -33,7 +98,6 @@ class Legaliser {
     return nullptr;
   }
 
- private:
   Value* operand(unsigned index) const { return instruction_.getOperand(index); }
   llvm::Type* type() const { return instruction_.getType(); }
   llvm::Type* like_result(llvm::Type* element) const { return type()->getWithNewType(element); }
@@ -127,12 +191,28 @@ class Legaliser {
                                  llvm::ConstantInt::get(type(), for_nan), result);
   }
 
+  bool is_remainder() const {
+    return llvm::is_contained({llvm::Instruction::SRem, llvm::Instruction::URem},
+                              instruction_.getOpcode());
+  }
+
+  /// x86 has no vector division of integers, but doubles hold those of 32 bits exactly enough.
+  Value* quotient_by_doubles(Value* dividend, Value* divisor, bool is_signed) {
+    using Op = llvm::Instruction;
+    const auto to_real = [&](Value* value) {
+      return builder_.CreateCast(is_signed ? Op::SIToFP : Op::UIToFP, value,
+                                 like_result(builder_.getDoubleTy()));
+    };
+    return builder_.CreateCast(is_signed ? Op::FPToSI : Op::FPToUI,
+                               builder_.CreateFDiv(to_real(dividend), to_real(divisor)),
+                               dividend->getType());
+  }
+
   /// Never traps. Dividing by zero gives all ones and leaves the dividend over, as on a GPU.
   Value* divide() {
     using Op = llvm::Instruction;
     const unsigned opcode = instruction_.getOpcode();
     const bool is_signed = opcode == Op::SDiv || opcode == Op::SRem;
-    const bool is_remainder = opcode == Op::SRem || opcode == Op::URem;
     Value* dividend = builder_.CreateFreeze(operand(0));
     Value* divisor = builder_.CreateFreeze(operand(1));
     Value* by_zero = builder_.CreateIsNull(divisor);
@@ -147,19 +227,13 @@ class Legaliser {
     divisor = builder_.CreateSelect(unsafe, integer(divisor, 1), divisor);
     Value* result = nullptr;
     if (type()->isVectorTy() && type()->getScalarSizeInBits() <= 32) {
-      // x86 has no vector division of integers, but doubles hold these exactly enough.
-      const auto to_real = [&](Value* value) {
-        return builder_.CreateCast(is_signed ? Op::SIToFP : Op::UIToFP, value,
-                                   like_result(builder_.getDoubleTy()));
-      };
-      result =
-          builder_.CreateCast(is_signed ? Op::FPToSI : Op::FPToUI,
-                              builder_.CreateFDiv(to_real(dividend), to_real(divisor)), type());
-      if (is_remainder) result = builder_.CreateSub(dividend, builder_.CreateMul(result, divisor));
+      result = quotient_by_doubles(dividend, divisor, is_signed);
+      if (is_remainder())
+        result = builder_.CreateSub(dividend, builder_.CreateMul(result, divisor));
     } else {
       result = builder_.CreateBinOp(Op::BinaryOps(opcode), dividend, divisor);
     }
-    return builder_.CreateSelect(by_zero, is_remainder ? dividend : integer(result, -1), result);
+    return builder_.CreateSelect(by_zero, is_remainder() ? dividend : integer(result, -1), result);
   }
 
   /// To half or bfloat16, for which LLVM would call a library function lane by lane.
