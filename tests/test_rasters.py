@@ -87,6 +87,8 @@ def test_one_line(cases, scale, dtype):
     whole = f"{declared} canvas.lines(x, y, {{}}, count, total.of(v));"
     cases.expect("count.result()", values_of(expected["count"]), whole)
     cases.expect("total.result()", values_of(expected["total"]), whole, 1e-9)
+    alone = f"{declared} canvas.lines(x, y, {{}}, count);"
+    cases.expect("count.result()", values_of(expected["count"]), alone)
     joint = (
         int(np.flatnonzero(np.convolve(np.isfinite(columns["x"] + columns["y"]), [1] * 3) == 3)[99])
         - 1

@@ -91,6 +91,24 @@ int64_t dot_bytes(uint32_t x, uint32_t y) {
 
 TEST_TABLE(narrow_integers, uint32_t, uint32_t, integer_input, NARROW_INTEGERS)
 
+/// Whole warps of small numbers, but for one lane in some.
+static uint64_t index_input(int i, int which) {
+  const uint64_t edges[] = {(1ull << 31) - 1, 1ull << 31, -1ull, -(1ull << 31), 1ull << 32};
+  if (i % 64 == 7 && i / 64 % 2 == which) return edges[i / 64 % 5];
+  return (scramble(3 * i + which) >> (1 + which * 20)) + 1;
+}
+
+#define WIDE_INDICES(ROW)                                    \
+  ROW(x / y, x / y)                                          \
+  ROW(x % y, x % y)                                          \
+  ROW(int64_t(x) / int64_t(y), int64_t(x) / int64_t(y))      \
+  ROW(int64_t(x) % 1000, int64_t(x) % 1000)                  \
+  ROW(x / 7, x / 7)                                          \
+  ROW(__float_as_uint(x), std::bit_cast<uint32_t>(float(x))) \
+  ROW(int64_t(int64_t(x) * -0.75), int64_t(int64_t(x) * -0.75))
+
+TEST_TABLE(wide_indices, uint64_t, uint64_t, index_input, WIDE_INDICES)
+
 #define WIDE_INTEGERS(ROW)                                        \
   ROW(__popcll(x), std::popcount(x))                              \
   ROW(__clzll(x), std::countl_zero(x))                            \

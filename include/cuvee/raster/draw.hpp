@@ -142,7 +142,14 @@ __global__ void draw_tiles(Cell* cells, Glyph glyph, Tiles<2> tiles, Layers laye
 #pragma nounroll
   for (Index tile = blockIdx.x; tile < tiles.count; tile += gridDim.x) {
     tiles.for_each(tile, [&](const Item& item) {
-      glyph(item, make_pen(layer, layers, [&](Index row) { return inputs.fetch(row); })...);
+      [&](const auto&... pens) {
+        // Derivatives do not go through a warp's votes, but whole counts have none.
+        if constexpr (std::is_integral_v<Cell> && requires { glyph.draw_as_warp(item, pens...); }) {
+          glyph.draw_as_warp(item, pens...);
+        } else {
+          glyph(item, pens...);
+        }
+      }(make_pen(layer, layers, [&](Index row) { return inputs.fetch(row); })...);
     });
   }
 }

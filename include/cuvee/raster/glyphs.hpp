@@ -122,37 +122,90 @@ struct Path {
   bool continues;
 };
 
-/// Bresenham's lines. A segment leaves its first pixel to the one before.
+/// The pixels of a segment by Bresenham's method, from step `first` to step `steps`.
+struct Staircase {
+  __device__ int steps() const { return ::max(::abs(run), ::abs(rise)); }
+  /// Ties go the same way whichever end a segment is drawn from.
+  __device__ int bias() const { return steps() + ((::abs(run) >= ::abs(rise) ? run : rise) <= 0); }
+
+  /// One coordinate, from some step on in strides of some steps.
+  struct Walker {
+    __device__ void advance() {
+      error += gain;
+      const bool crosses = error >= 0;
+      place += leap + (crosses ? sign : 0);
+      error -= crosses ? period : 0;
+    }
+
+    int place, error, gain, leap, sign, period;
+  };
+
+  __device__ Walker walker(int from, int change, int step, int stride) const {
+    const int period = 2 * steps(), gain = 2 * ::abs(change), sign = change > 0 ? 1 : -1;
+    if (stride == 1) {
+      Walker result = {from, -bias(), gain, 0, sign, period};
+      if (step == 1) result.advance();
+      return result;
+    }
+    const int gained = gain * step + period - bias();
+    return {from + sign * (gained / period),
+            gained % period - period,
+            gain * stride % period,
+            sign * (gain * stride / period),
+            sign,
+            period};
+  }
+
+  /// Draws the share of one of `sharers`, of whom there may be more than one if it has steps.
+  __device__ void draw(Index row, int sharer, int sharers, const auto&... rest) const {
+    Walker across = walker(x, run, first + sharer, sharers);
+    Walker up = walker(y, rise, first + sharer, sharers);
+#pragma nounroll
+    for (int step = first + sharer; step <= steps(); step += sharers) {
+      append(row, across.place, up.place, rest...);
+      across.advance();
+      up.advance();
+    }
+  }
+
+  int x, y, run, rise, first;
+};
+
+/// A segment leaves its first pixel to the one before.
 template <class X, class Y>
 struct Lines {
   static constexpr bool covers_whole_pixels = true;
 
-  __device__ void operator()(const Item& item, const auto&... rest) const {
+  __device__ Staircase staircase(const Item& item) const {
     const Stretch xs_here = xs.segment(item), ys_here = ys.segment(item);
     const Clip clip = path.clip(xs_here, ys_here);
-    if (clip.is_empty) return;
-    int x = path.across.pixel(clip.first(xs_here));
-    int y = path.up.pixel(clip.first(ys_here));
+    if (clip.is_empty) return {.first = 1};
+    const int x = path.across.pixel(clip.first(xs_here));
+    const int y = path.up.pixel(clip.first(ys_here));
     const int run = path.across.pixel(clip.last(xs_here)) - x;
     const int rise = path.up.pixel(clip.last(ys_here)) - y;
-    const int steps = ::max(::abs(run), ::abs(rise));
-    const bool draws_start =
-        path.starts(item, xs, ys) | clip.cuts_start() | ((steps == 0) & !clip.cuts());
+    const bool is_dot = (run == 0) & (rise == 0) & !clip.cuts();
+    return {x, y, run, rise, !(path.starts(item, xs, ys) | clip.cuts_start() | is_dot)};
+  }
 
-    // Ties go the same way whichever end a segment is drawn from.
-    const int bias = steps + ((::abs(run) >= ::abs(rise) ? run : rise) <= 0);
-    int x_error = -bias, y_error = -bias;
-    const auto advance = [steps](int& place, int& error, int change, bool moves) {
-      error += moves ? 2 * ::abs(change) : 0;
-      const bool crosses = error >= 0;
-      place += crosses ? (change > 0 ? 1 : -1) : 0;
-      error -= crosses ? 2 * steps : 0;
-    };
+  __device__ void operator()(const Item& item, const auto&... rest) const {
+    staircase(item).draw(item[0], 0, 1, rest...);
+  }
+
+  /// A lane with a long segment would keep the others waiting, so all of the warp draws that.
+  __device__ void draw_as_warp(const Item& item, const auto&... rest) const {
+    constexpr int fewest_steps = 2 * warp_lanes, most_steps = INT32_MAX / 4 / warp_lanes;
+    constexpr unsigned all = ~0U;
+    const bool is_whole = __activemask() == all;
+    const Staircase own = staircase(item);
+    const bool is_long = is_whole & (own.steps() >= fewest_steps) & (own.steps() <= most_steps);
+    if (!is_long) own.draw(item[0], 0, 1, rest...);
+    if (!is_whole) return;
 #pragma nounroll
-    for (int step = draws_start ? 0 : 1; step <= steps; ++step) {
-      advance(x, x_error, run, step > 0);
-      advance(y, y_error, rise, step > 0);
-      append(item[0], x, y, rest...);
+    for (unsigned owners = __ballot_sync(all, is_long); owners != 0; owners &= owners - 1) {
+      const auto take = [&](auto value) { return __shfl_sync(all, value, __ffs(int(owners)) - 1); };
+      Staircase{take(own.x), take(own.y), take(own.run), take(own.rise), take(own.first)}.draw(
+          take(item[0]), int(threadIdx.x), warp_lanes, rest...);
     }
   }
 
