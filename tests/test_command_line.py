@@ -110,7 +110,7 @@ def test_device_code_is_linked_across_files(on_device):
         ["-D", "VALUE=5", "-O0", "-std=c++17"],
         ["-DVALUE=4", "-UVALUE", "--define-macro=OTHER,VALUE=max(2,5)"],
         ["-Iinclude", "-include", "value.h"],
-        ["-Xcompiler", "-DVALUE=5,-Wall,-O3", "-Xcompiler=-fPIC"],
+        ["-Xcompiler", "-DVALUE=5,-Wall,-O3", "-Xcompiler=-fPIC,-ffp-contract=off"],
         [
             "-DVALUE=5",
             "-arch=sm_75",

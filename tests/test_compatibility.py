@@ -59,6 +59,26 @@ def test_code_that_asks_for_nvcc_gets_cuda(on_device):
     assert on_device.run(source, "plain.cpp") == "__NVCC__ 8"
 
 
+def test_pairs_of_halves_can_be_assigned_braces(on_device):
+    source = """
+        #include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        template <class Pair> __global__ void say(Pair pair) {
+          printf("%g ", float(pair.y));
+          pair = {};
+          printf("%g ", float(pair.y));
+          pair = {4, 5};
+          printf("%g ", float(pair.y));
+        }
+        int main() {
+          say<<<1, 1>>>(half2(1, 2));
+          say<<<1, 1>>>(nv_bfloat162(1, 2));
+          cudaDeviceSynchronize();
+        }
+    """
+    assert on_device.run(source) == "2 0 5 " * 2
+
+
 def test_ptx_registers_need_only_one_percent_sign(on_device):
     source = """
         __global__ void say() {

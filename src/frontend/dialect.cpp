@@ -38,6 +38,12 @@ CUVEE_WRAP(
     create_reinterpret_cast,
     _ZN5clang22CXXReinterpretCastExpr6CreateERKNS_10ASTContextENS_8QualTypeENS_13ExprValueKindENS_8CastKindEPNS_4ExprEPKN4llvm11SmallVectorIPNS_16CXXBaseSpecifierELj4EEEPNS_14TypeSourceInfoENS_14SourceLocationESI_NS_11SourceRangeE,
     decltype(clang::CXXReinterpretCastExpr::Create));
+CUVEE_WRAP(
+    create_operator_call,
+    _ZN5clang4Sema21CreateOverloadedBinOpENS_14SourceLocationENS_18BinaryOperatorKindERKNS_17UnresolvedSetImplEPNS_4ExprES7_bbPNS_12FunctionDeclE,
+    clang::ExprResult(clang::Sema*, clang::SourceLocation, clang::BinaryOperatorKind,
+                      const clang::UnresolvedSetImpl&, clang::Expr*, clang::Expr*, bool, bool,
+                      clang::FunctionDecl*));
 
 /// To nvcc, `*(float4*)&tile[i]` is one aligned access. Clang would look through the cast, and move
 /// the elements singly. It does not look through a unary plus.
@@ -94,6 +100,25 @@ clang::CXXReinterpretCastExpr* create_reinterpret_cast(
   return clangs_create_reinterpret_cast(context, type, category, kind,
                                         hide_alignment(context, type, kind, operand), path, written,
                                         start, close, brackets);
+}
+
+/// nvcc takes `pair = {}` to mean the pair's own type, though its raw form would fit as well.
+clang::ExprResult create_operator_call(clang::Sema* sema, clang::SourceLocation place,
+                                       clang::BinaryOperatorKind kind,
+                                       const clang::UnresolvedSetImpl& functions, clang::Expr* left,
+                                       clang::Expr* right, bool looks_up, bool may_rewrite,
+                                       clang::FunctionDecl* defaulted) {
+  const clang::CXXRecordDecl* type = left->getType()->getAsCXXRecordDecl();
+  if (kind == clang::BO_Assign && llvm::isa<clang::InitListExpr>(right) && type &&
+      type->getIdentifier() && llvm::is_contained({"__half2", "__nv_bfloat162"}, type->getName())) {
+    const clang::ExprResult typed = sema->BuildCXXTypeConstructExpr(
+        sema->Context.getTrivialTypeSourceInfo(left->getType().getUnqualifiedType(), place),
+        right->getBeginLoc(), right, right->getEndLoc(), true);
+    if (typed.isInvalid()) return typed;
+    right = typed.get();
+  }
+  return clangs_create_operator_call(sema, place, kind, functions, left, right, looks_up,
+                                     may_rewrite, defaulted);
 }
 
 /// A `__shared__` variable, such as a cuda::barrier, may have a default constructor. It is not run.
