@@ -40,6 +40,11 @@ def test_nesting_in_cells(cuvee):
     assert result.stderr.count("more than 2000") == len(NESTED) + 2
 
 
+def test_cells_do_not_count_against_each_other(cuvee):
+    cells = ["int x = 42;", *["~~" * 4000 + "x"] * 4]
+    assert cuvee.output("repl", stdin="\n".join(cells)) == "42\n" * 4
+
+
 def test_a_cell_of_very_many_lines(cuvee):
     """Reading all of it again at each line would outlast the time allowed for a command."""
     count = 200_000

@@ -56,6 +56,8 @@ class NestingWatcher : public clang::PPCallbacks {
 
   void count(const Token& token) {
     const TokenKind previous = std::exchange(previous_, token.getKind());
+    // A cell need not end in a semicolon.
+    if (token.isOneOf(eof, annot_repl_input_end)) return levels_.assign(1, {});
     Level& level = levels_.back();
     const bool starts_statement =
         previous == semi || (previous == r_brace && !getPunctuatorSpelling(token.getKind()));
