@@ -79,6 +79,19 @@ def test_pairs_of_halves_can_be_assigned_braces(on_device):
     assert on_device.run(source) == "2 0 5 " * 2
 
 
+def test_whole_blocks_may_wait_for_blocks_that_have_not_begun(on_device):
+    source = """
+        __device__ volatile int arrived;
+        __global__ void meet() {
+          if (threadIdx.x == 0) atomicAdd((int*)&arrived, 1);
+          while (arrived < gridDim.x) {}
+          if (blockIdx.x == 0 && threadIdx.x == 0) printf("%d", arrived);
+        }
+        int main() { meet<<<6, 1024>>>(); cudaDeviceSynchronize(); }
+    """
+    assert on_device.run(source, CUVEE_THREADS="2") == "6"
+
+
 def test_ptx_registers_need_only_one_percent_sign(on_device):
     source = """
         __global__ void say() {

@@ -28,7 +28,7 @@ constexpr size_t shared_margin = 4096;
 constexpr size_t most_extra_threads = 1024;
 constexpr auto spinning = std::chrono::microseconds(50);
 constexpr auto yielding = std::chrono::microseconds(500);
-/// A block that ran longer than this since its last stall did more than poll.
+/// A block that ran longer than this since its last stall may have done more than poll.
 constexpr auto longest_poll = std::chrono::microseconds(5);
 constexpr auto patience = std::chrono::milliseconds(2);
 
@@ -44,7 +44,8 @@ struct Workspace {
   std::unique_ptr<check::Checker> checker;
   std::unique_ptr<Tallies> tallies;
   Grid* grid = nullptr;
-  Clock::time_point first_stall;  // Of the present wait.
+  std::optional<Clock::time_point> first_stall;  // Of the present block.
+  Clock::time_point idle_since;
   Clock::time_point last_stall;
 };
 
@@ -85,11 +86,12 @@ class Grid {
     if (failed_) abandon({});
     if (interruption_count() != interruptions_at_start_) abandon({cudaErrorLaunchFailure});
     const Clock::time_point now = Clock::now();
-    if (now > space.last_stall + longest_poll) space.first_stall = now;
-    const auto waited = now - space.first_stall;
-    if (is_crowded() || waited > spinning) {
+    if (!space.first_stall) space.first_stall = now;
+    if (now > space.last_stall + longest_poll) space.idle_since = now;
+    if (is_crowded() || now > *space.first_stall + spinning) {
       start_another_block();
-      waited > yielding ? std::this_thread::sleep_for(spinning) : std::this_thread::yield();
+      now > space.idle_since + yielding ? std::this_thread::sleep_for(spinning)
+                                        : std::this_thread::yield();
     }
     space.last_stall = Clock::now();
   }
@@ -142,6 +144,7 @@ class Grid {
     for (uint64_t block = first, count = 1; block < end; block += count) {
       if (kernel_.plan.sweeps && !launch_.check)
         count = std::min<uint64_t>(end - block, size[0] - index[0]);
+      space.first_stall.reset();
       if (launch_.check) space.checker->begin_block(block);
       if (kernel_.plan.lanes > 0) {
         enter(space, count);
